@@ -1,0 +1,127 @@
+// A search visits every pair of a row and a column that may lie within the row's bound.
+// cpu/scan.h and cuda/scan.h run it.
+#pragma once
+
+#include "codes.h"
+
+namespace tg {
+
+enum class TagRule : int64_t { none, equal, different };
+
+struct SearchArgs {
+  Cloud rows, columns;
+  Metric metric;
+  int64_t self_join;  // rows and columns are one cloud, and a point is not paired with itself
+  TagRule tag_rule;
+  Array<float> limits;  // [2, state rows]: the highest estimate, then the highest squared gap, of interest
+  int64_t first_leaf, last_leaf;
+};
+
+enum class Pairs {
+  all,
+  upper,     // only columns after the row
+  mirrored,  // likewise, but each pair is offered to both of its points
+};
+
+// Scaled distances never come near this, and its square is finite.
+constexpr float kUnbounded = 1e15f;
+
+struct Search : SearchArgs {
+  ErrorBounds errors;
+  int64_t first_state_row;  // the position whose state is stored first
+  Pairs pairs = Pairs::all;
+  int64_t first_step = 0, last_step = INT64_MAX;  // the part of each LeafWalk to take
+
+  Search(const SearchArgs& args, int64_t first_state_row)
+      : SearchArgs(args), errors(code_errors(args.rows.width())), first_state_row(first_state_row) {}
+
+  TG_DEVICE float& estimate_limit(int64_t row) const { return limits.row(0)[row - first_state_row]; }
+  TG_DEVICE float& gap_limit(int64_t row) const { return limits.row(1)[row - first_state_row]; }
+
+  TG_DEVICE float scaled(double distance) const {
+    return static_cast<float>(lesser(distance * metric.scale, static_cast<double>(kUnbounded)));
+  }
+
+  // Gives a row its first bound. Rows that only pad the last leaf want nothing.
+  TG_DEVICE void open(int64_t row, double distance) const {
+    estimate_limit(row) = gap_limit(row) = row < rows.size() ? INFINITY : -1.0f;
+    if (row < rows.size()) tighten(row, scaled(distance));
+  }
+
+  TG_DEVICE void tighten(int64_t row, float distance) const {
+    estimate_limit(row) = lesser(estimate_limit(row), errors.highest_estimate(rows.norms[row], distance));
+    gap_limit(row) = lesser(gap_limit(row), errors.highest_squared_gap(rows.norms[row], distance));
+  }
+
+  TG_DEVICE double exact(int64_t row, int64_t column) const {
+    return distance(rows.points, rows.ids[row], columns.points, columns.ids[column], metric);
+  }
+
+  TG_DEVICE bool tags_allow(int64_t row, int64_t column) const {
+    return tag_rule == TagRule::none || (rows.tags[row] == columns.tags[column]) == (tag_rule == TagRule::equal);
+  }
+
+  // The columns of a leaf that position alone allows for a row, one bit each.
+  TG_DEVICE uint32_t positions_allowed(int64_t row, int64_t column_leaf) const {
+    if (!self_join || row / kLeaf != column_leaf) return ~0u;
+    return pairs == Pairs::all ? ~(1u << row % kLeaf) : ~1u << row % kLeaf;
+  }
+
+  // A lower bound on the squared distance of any allowed pair under two nodes.
+  TG_DEVICE float squared_gap(int64_t row_node, int64_t column_node) const {
+    if (tag_rule != TagRule::none) {
+      const int32_t *a = rows.tag_boxes.row(row_node), *b = columns.tag_boxes.row(column_node);
+      const bool none_equal = a[1] < b[0] || b[1] < a[0], all_equal = a[0] == b[1] && a[1] == b[0];
+      if (tag_rule == TagRule::equal ? none_equal : all_equal) return INFINITY;
+    }
+    const float *row_low = rows.boxes.low(row_node), *row_high = rows.boxes.high(row_node);
+    const float *low = columns.boxes.low(column_node), *high = columns.boxes.high(column_node);
+    float sum = 0;
+    for (int64_t axis = 0; axis < rows.boxes.axes(); ++axis) {
+      const float gap = greater(greater(low[axis] - row_high[axis], row_low[axis] - high[axis]), 0.0f);
+      sum += gap * gap;
+    }
+    return sum;
+  }
+};
+
+// Yields the column leaves that a node of rows may need: its nearest leaf, that leaf's sibling, its cousins,
+// and so on. Step s reaches the leaf `home ^ s`, so a subtree is a run of steps and no stack is needed.
+struct LeafWalk {
+  int64_t row_node, first_row_leaf, home, step, end;
+
+  TG_DEVICE LeafWalk(const Search& search, int64_t row_node, int64_t first_row_leaf)
+      : row_node(row_node),
+        first_row_leaf(first_row_leaf),
+        home(search.self_join ? first_row_leaf : nearest_leaf(search)),
+        step(search.first_step),
+        end(lesser(search.last_step, search.columns.boxes.first_leaf())) {}
+
+  // The next leaf within `gap_limit`, or -1.
+  TG_DEVICE int64_t next(const Search& search, float gap_limit) {
+    while (step < end) {
+      const int64_t leaf = home ^ step;
+      int level = step == 0 ? 0 : lowest_bit(static_cast<uint32_t>(step));
+      while (level >= 0 && wanted(search, leaf, level, gap_limit)) --level;
+      step += int64_t{1} << greater(level, 0);
+      if (level < 0) return leaf;
+    }
+    return -1;
+  }
+
+  TG_DEVICE bool wanted(const Search& search, int64_t leaf, int level, float gap_limit) const {
+    if ((leaf >> level << level) >= search.columns.leaves()) return false;
+    if (search.pairs != Pairs::all && (leaf >> level) < (first_row_leaf >> level)) return false;
+    return search.squared_gap(row_node, (search.columns.boxes.first_leaf() + leaf) >> level) <= gap_limit;
+  }
+
+  TG_DEVICE int64_t nearest_leaf(const Search& search) const {
+    const int64_t first_leaf = search.columns.boxes.first_leaf();
+    int64_t node = 1;
+    while (node < first_leaf)
+      node = 2 * node + (search.squared_gap(row_node, 2 * node + 1) < search.squared_gap(row_node, 2 * node));
+    return node - first_leaf;
+  }
+};
+
+}  // namespace tg

@@ -1,0 +1,56 @@
+// What portable kernels need from the CPU. cuda/runtime.h offers the same names.
+#pragma once
+
+#include <atomic>
+#include <cmath>
+#include <cstring>
+
+#define TG_ANYWHERE inline __attribute__((always_inline))
+#define TG_DEVICE inline
+#define TG_LAMBDA [=]
+#define TG_UNROLL _Pragma("GCC unroll 32")
+#define TG_SIMD _Pragma("omp simd")
+
+#include "../common/abi.h"
+#include "../common/arithmetic.h"
+
+namespace tg {
+
+// How many neighbouring items one task should take, where a loop leaves the choice open.
+constexpr int64_t kSerialRun = 1 << 16;
+
+inline bool enter(Context&) { return true; }
+
+// Calls body(i) for each i below count. Threads take `grain` indices at a time.
+template <class Body>
+void parallel_for(Context& context, int64_t count, int64_t grain, Body body) {
+  std::atomic<int64_t> next{0};
+  const auto work = [&] {
+    for (int64_t first; (first = next.fetch_add(grain, std::memory_order_relaxed)) < count;)
+      for (int64_t i = first, last = lesser(first + grain, count); i < last; ++i) body(i);
+  };
+  if (context.threads == 1 || count <= grain) return work();
+#pragma omp parallel num_threads(context.threads)
+  work();
+}
+
+template <class T>
+T atomic_load(const T* address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+
+template <class T>
+void atomic_store(T* address, T value) {
+  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+}
+
+inline bool atomic_replace(int32_t* address, int32_t expected, int32_t value) {
+  return __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+inline void atomic_or(uint32_t* address, uint32_t bits) { __atomic_fetch_or(address, bits, __ATOMIC_RELAXED); }
+
+inline int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
+inline int count_bits(uint32_t bits) { return __builtin_popcount(bits); }
+
+}  // namespace tg

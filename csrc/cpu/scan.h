@@ -1,0 +1,153 @@
+// Runs a search in tiles of 32 x 32 pairs, and calls visitor(row, column, estimate) for those that pass.
+// No two threads visit the same row at once.
+#pragma once
+
+#include <thread>
+
+#include "../common/search.h"
+#include "simd.h"
+
+namespace tg {
+
+constexpr bool kCanMirror = true;
+
+struct Tile {
+  alignas(64) float estimates[kLeaf][kLeaf];
+  uint32_t for_row[kLeaf], for_column[kLeaf];  // bit c of entry r: the pair interests its row, or its column
+  uint32_t rows_with_pairs = 0;
+};
+
+template <bool mirrored>
+void fill_tile(const Search& search, int64_t row_leaf, int64_t column_leaf, Tile& tile) {
+  constexpr int lanes = kLanes<float>, vectors = 2, height = kAccumulators / vectors;
+  const int64_t depth = code_width(search.rows.width()) / 2;
+  const int64_t first_row = row_leaf * kLeaf, first_column = column_leaf * kLeaf;
+  const int32_t* row_codes = search.rows.codes.as<int32_t>().data + first_row * depth;
+  const int32_t* column_codes = search.columns.codes.as<int32_t>().data + first_column * depth;
+  const float *row_steps = &search.rows.steps[first_row], *row_norms = &search.rows.norms[first_row];
+  const float *column_steps = &search.columns.steps[first_column], *column_norms = &search.columns.norms[first_column];
+  const float* row_limits = &search.estimate_limit(first_row);
+  // Another thread may be tightening a limit. The older value only lets more pairs through.
+  const float* column_limits = mirrored ? &search.estimate_limit(first_column) : row_limits;
+
+  for (int top = 0; top < kLeaf; top += height)
+    for (int left = 0; left < kLeaf; left += vectors * lanes) {
+      Vector<int32_t> dots[height][vectors];
+      TG_UNROLL
+      for (int r = 0; r < height; ++r) dots[r][0] = dots[r][1] = Vector<int32_t>{};
+      for (int64_t d = 0; d < depth; ++d) {
+        const auto first = load(column_codes + d * kLeaf + left),
+                   second = load(column_codes + d * kLeaf + left + lanes);
+        TG_UNROLL
+        for (int r = 0; r < height; ++r) {
+          const auto row = broadcast(row_codes[d * kLeaf + top + r]);
+          dots[r][0] = dot_pairs(dots[r][0], row, first);
+          dots[r][1] = dot_pairs(dots[r][1], row, second);
+        }
+      }
+      TG_UNROLL
+      for (int r = 0; r < height; ++r) {
+        uint32_t for_row = left ? tile.for_row[top + r] : 0, for_column = left ? tile.for_column[top + r] : 0;
+        TG_UNROLL
+        for (int v = 0; v < vectors; ++v) {
+          const int c = left + v * lanes;
+          const auto estimate = multiply_add(__builtin_convertvector(dots[r][v], Vector<float>) * row_steps[top + r],
+                                             -2 * load(column_steps + c), load(column_norms + c) + row_norms[top + r]);
+          store(&tile.estimates[top + r][c], estimate);
+          for_row |= at_most(estimate, broadcast(row_limits[top + r])) << c;
+          if (mirrored) for_column |= at_most(estimate, load(column_limits + c)) << c;
+        }
+        tile.for_row[top + r] = for_row;
+        tile.for_column[top + r] = for_column;
+      }
+    }
+  for (int r = 0; r < kLeaf; ++r) tile.rows_with_pairs |= uint32_t{(tile.for_row[r] | tile.for_column[r]) != 0} << r;
+}
+
+inline void drop_forbidden_pairs(const Search& search, int64_t row_leaf, int64_t column_leaf, Tile& tile) {
+  if (search.tag_rule == TagRule::none && row_leaf != column_leaf) return;
+  for (uint32_t rows = tile.rows_with_pairs; rows; rows &= rows - 1) {
+    const int r = lowest_bit(rows);
+    uint32_t allowed = 0;
+    for (int c = 0; c < kLeaf; ++c)
+      allowed |= uint32_t{search.tags_allow(row_leaf * kLeaf + r, column_leaf * kLeaf + c)} << c;
+    allowed &= search.positions_allowed(row_leaf * kLeaf + r, column_leaf);
+    tile.for_row[r] &= allowed;
+    tile.for_column[r] &= allowed;
+  }
+}
+
+// Mirrored pairs let any thread update any leaf. Leaves share a fixed set of locks.
+class LeafLocks {
+  static constexpr int kCount = 256;
+  struct alignas(64) Lock {
+    std::atomic<bool> held{false};
+  } locks_[kCount];
+
+ public:
+  template <class Body>
+  void with(int64_t leaf, Body body) {
+    auto& held = locks_[leaf % kCount].held;
+    while (held.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    body();
+    held.store(false, std::memory_order_release);
+  }
+};
+
+template <class Visitor>
+void scan_tile(const Search& search, int64_t row_leaf, int64_t column_leaf, LeafLocks& locks, const Visitor& visitor) {
+  const bool mirrored = search.pairs == Pairs::mirrored;
+  Tile tile;
+  (mirrored ? fill_tile<true> : fill_tile<false>)(search, row_leaf, column_leaf, tile);
+  if (!tile.rows_with_pairs) return;
+  drop_forbidden_pairs(search, row_leaf, column_leaf, tile);
+
+  const auto offer = [&](const uint32_t* wanted, bool swapped) {
+    for (uint32_t rows = tile.rows_with_pairs; rows; rows &= rows - 1)
+      for (uint32_t r = lowest_bit(rows), columns = wanted[r]; columns; columns &= columns - 1) {
+        const int c = lowest_bit(columns);
+        const int64_t row = row_leaf * kLeaf + r, column = column_leaf * kLeaf + c;
+        visitor(swapped ? column : row, swapped ? row : column, tile.estimates[r][c]);
+      }
+  };
+  if (!mirrored) return offer(tile.for_row, false);
+  locks.with(row_leaf, [&] { offer(tile.for_row, false); });
+  locks.with(column_leaf, [&] { offer(tile.for_column, true); });
+}
+
+inline float widest_gap_limit(const Search& search, int64_t first_leaf, int64_t last_leaf) {
+  const float* limits = &search.gap_limit(first_leaf * kLeaf);
+  float widest = -1;
+#pragma omp simd reduction(max : widest)
+  for (int64_t row = 0; row < (last_leaf - first_leaf) * kLeaf; ++row) widest = greater(widest, limits[row]);
+  return widest;
+}
+
+template <class Visitor>
+void scan(Context& context, const Search& search, const Visitor& visitor) {
+  // A band of row leaves walks together, so that wide columns come from memory once for all of them.
+  const int64_t leaves = search.last_leaf - search.first_leaf, width = search.rows.width();
+  const int level = width >= 64 && leaves >= 16 * context.threads && search.first_leaf % 4 == 0 ? 2 : 0;
+  const bool mirrored = search.pairs == Pairs::mirrored;
+  const int64_t row_nodes = search.rows.boxes.first_leaf(), column_nodes = search.columns.boxes.first_leaf();
+  LeafLocks locks;
+
+  parallel_for(context, ceil_div(leaves, 1 << level), 1, [&](int64_t band) {
+    const int64_t first = search.first_leaf + (band << level), last = lesser(first + (1 << level), search.last_leaf);
+    LeafWalk walk(search, (row_nodes + first) >> level, first);
+    // Only leaves know their limits, so a mirrored walk cannot skip a subtree by distance.
+    const auto band_limit = [&] { return mirrored ? kUnbounded * kUnbounded : widest_gap_limit(search, first, last); };
+    for (int64_t column_leaf; (column_leaf = walk.next(search, band_limit())) >= 0;)
+      for (int64_t row_leaf = first; row_leaf < last; ++row_leaf) {
+        if (search.pairs != Pairs::all && column_leaf < row_leaf) break;
+        if (level > 0 || mirrored) {
+          float limit = widest_gap_limit(search, row_leaf, row_leaf + 1);
+          if (mirrored) limit = greater(limit, widest_gap_limit(search, column_leaf, column_leaf + 1));
+          if (search.squared_gap(row_nodes + row_leaf, column_nodes + column_leaf) > limit) continue;
+        }
+        scan_tile(search, row_leaf, column_leaf, locks, visitor);
+      }
+  });
+}
+
+}  // namespace tg

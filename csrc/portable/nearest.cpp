@@ -1,0 +1,187 @@
+// Exact k nearest neighbours. A row collects candidates by their estimates, and computes float64 distances
+// only for those that the error bounds cannot rule out.
+#include "scan.h"
+
+namespace tg {
+
+struct NearestArgs {
+  SearchArgs search;
+  double max_distance;
+  int64_t mirrored;        // state is kept for all rows, and the leaves come in order from 0
+  Array<int32_t> counts;   // [state rows, 2]: pending and settled candidates
+  Array<float> estimates;  // [state rows, capacity]: the pending ones
+  Array<int32_t> candidates;
+  Array<double> distances;  // [ids, k]: the settled ones, as a heap with the worst on top until the row ends
+  Array<int64_t> indices;
+};
+
+struct Neighbor {
+  double distance;
+  int64_t id;
+
+  TG_DEVICE bool operator<(const Neighbor& other) const {
+    return distance < other.distance || (distance == other.distance && id < other.id);
+  }
+};
+
+struct Heap {
+  double* distances;
+  int64_t* ids;
+
+  TG_DEVICE Neighbor at(int64_t slot) const { return {distances[slot], ids[slot]}; }
+
+  TG_DEVICE void put(int64_t slot, Neighbor neighbor) const {
+    distances[slot] = neighbor.distance;
+    ids[slot] = neighbor.id;
+  }
+
+  TG_DEVICE void append(int64_t slot, Neighbor neighbor) const {
+    for (; slot > 0 && at((slot - 1) / 2) < neighbor; slot = (slot - 1) / 2) put(slot, at((slot - 1) / 2));
+    put(slot, neighbor);
+  }
+
+  TG_DEVICE void replace_worst(int64_t size, Neighbor neighbor) const {
+    int64_t slot = 0;
+    for (int64_t child = 1; child < size; slot = child, child = 2 * child + 1) {
+      child += child + 1 < size && at(child) < at(child + 1);
+      if (!(neighbor < at(child))) break;
+      put(slot, at(child));
+    }
+    put(slot, neighbor);
+  }
+
+  TG_DEVICE void sort(int64_t size) const {
+    while (--size > 0) {
+      const Neighbor last = at(size);
+      put(size, at(0));
+      replace_worst(size, last);
+    }
+  }
+};
+
+// A value with at least k of the estimates at or below it, and not many more.
+TG_DEVICE float kth_estimate(const float* estimates, int count, int k) {
+  // As integers, positive floats keep their order and the loops vectorise.
+  const int32_t* bits = reinterpret_cast<const int32_t*>(estimates);
+  int32_t low = INT32_MAX, high = 0;
+  for (int i = 0; i < count; ++i) {
+    low = lesser(low, bits[i]);
+    high = greater(high, bits[i]);
+  }
+  low = greater(low, 0);
+  while (low < high) {
+    const int32_t middle = low + (high - low) / 2;
+    int within = 0;
+    for (int i = 0; i < count; ++i) within += bits[i] <= middle;
+    if (within >= k && within <= k + k / 16) return bit_cast<float>(middle);
+    low = within < k ? middle + 1 : low;
+    high = within < k ? high : middle;
+  }
+  return bit_cast<float>(high);
+}
+
+struct NearestVisitor {
+  Search search;
+  double max_distance;
+  Array<int32_t> counts;
+  Array<float> estimates;
+  Array<int32_t> candidates;
+  Array<double> distances;
+  Array<int64_t> indices;
+
+  TG_DEVICE int k() const { return static_cast<int>(indices.columns); }
+  TG_DEVICE int64_t state(int64_t row) const { return row - search.first_state_row; }
+  TG_DEVICE int32_t& pending(int64_t row) const { return counts.row(state(row))[0]; }
+  TG_DEVICE int32_t& settled(int64_t row) const { return counts.row(state(row))[1]; }
+  TG_DEVICE Heap heap(int64_t row) const {
+    return {distances.row(search.rows.ids[row]), indices.row(search.rows.ids[row])};
+  }
+
+  TG_DEVICE void open(int64_t row) const {
+    search.open(row, max_distance);
+    pending(row) = settled(row) = 0;
+  }
+
+  TG_DEVICE void operator()(int64_t row, int64_t column, float estimate) const {
+    const int slot = pending(row)++;
+    estimates.row(state(row))[slot] = estimate;
+    candidates.row(state(row))[slot] = static_cast<int32_t>(column);
+    if (slot + 1 < estimates.columns) return;
+    prune(row);
+    // Too many near ties remain for estimates to tell apart.
+    if (2 * pending(row) > estimates.columns + k()) settle(row);
+  }
+
+  TG_DEVICE void prune(int64_t row) const {
+    const int count = pending(row);
+    if (count <= k()) return;
+    float* values = estimates.row(state(row));
+    int32_t* columns = candidates.row(state(row));
+    search.tighten(row, search.errors.highest_distance(search.rows.norms[row], kth_estimate(values, count, k())));
+    const float limit = search.estimate_limit(row);
+    int kept = 0;
+    for (int i = 0; i < count; ++i) {
+      const float value = values[i];
+      values[kept] = value;
+      columns[kept] = columns[i];
+      kept += value <= limit;
+    }
+    pending(row) = kept;
+  }
+
+  TG_DEVICE void settle(int64_t row) const {
+    const Heap best = heap(row);
+    int size = settled(row);
+    for (int i = 0; i < pending(row); ++i) {
+      const int64_t column = candidates.row(state(row))[i], id = search.columns.ids[column];
+      // Among many copies of a point, the id alone rules out most.
+      if (size == k() && best.at(0) < Neighbor{0, id}) continue;
+      const Neighbor neighbor{search.exact(row, column), id};
+      if (neighbor.distance > max_distance) continue;
+      if (size < k()) best.append(size++, neighbor);
+      else if (neighbor < best.at(0)) best.replace_worst(size, neighbor);
+    }
+    pending(row) = 0;
+    settled(row) = size;
+    if (size == k()) search.tighten(row, search.scaled(best.at(0).distance));
+  }
+
+  TG_DEVICE void close(int64_t row) const {
+    prune(row);
+    settle(row);
+    heap(row).sort(settled(row));
+    for (int slot = settled(row); slot < k(); ++slot) heap(row).put(slot, {INFINITY, -1});
+  }
+};
+
+// Mirrored rows first search this many leaves around their own, or they would take every far column offered.
+constexpr int64_t kHomeLeaves = 16;
+
+TG_KERNEL(nearest, NearestArgs) {
+  const bool mirrored = kCanMirror && args.mirrored;
+  const int64_t first = args.search.first_leaf * kLeaf, last = args.search.last_leaf * kLeaf;
+  Search search(args.search, mirrored ? 0 : first);
+  const NearestVisitor visitor{search,          args.max_distance, args.counts, args.estimates,
+                               args.candidates, args.distances,    args.indices};
+
+  if (!mirrored || first == 0) {
+    const int64_t count = mirrored ? search.rows.leaves() * kLeaf : last - first;
+    parallel_for(context, count, 4096, TG_LAMBDA(int64_t offset) { visitor.open(first + offset); });
+  }
+  if (mirrored) {
+    if (first == 0) {
+      Search home = search;
+      home.last_leaf = search.rows.leaves();
+      home.last_step = kHomeLeaves;
+      scan(context, home, visitor);
+    }
+    search.pairs = Pairs::mirrored;
+    search.first_step = kHomeLeaves;
+  }
+  scan(context, search, visitor);
+  parallel_for(
+      context, lesser(last, search.rows.size()) - first, kLeaf,
+      TG_LAMBDA(int64_t offset) { visitor.close(first + offset); });
+}
+
+}  // namespace tg

@@ -1,0 +1,1 @@
+"""The native libraries, and one ``torch.library`` op per kernel."""

@@ -1,0 +1,87 @@
+"""One op per kernel. Each fills buffers that its caller allocated, so its fake implementation does nothing.
+
+A schema lists its arguments in the order of the kernel's argument struct in csrc/. ``Tensor!`` marks those written.
+"""
+
+import itertools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from torchgeom_rep.native import library
+
+NAMESPACE = "torchgeom_rep"
+_REGISTRY = torch.library.Library(NAMESPACE, "DEF")
+
+
+def _define(name: str, schema: str, *, host_only: bool = False) -> Callable[..., None]:
+    def run(*arguments: Any) -> None:
+        device = (arguments[0][0] if isinstance(arguments[0], list) else arguments[0]).device
+        kernels = library.host_library() if host_only else library.library_for(device)
+        if kernels is None:
+            raise RuntimeError(f"{name} has no kernel for {device}; see torchgeom_rep.build_info()")
+        kernels.run(name, arguments, device)
+
+    aliases = itertools.count()
+    _REGISTRY.define(f"{name}({re.sub('!', lambda _: f'(a{next(aliases)}!)', schema)}) -> ()")
+    for key in ["CPU"] if host_only else ["CPU", "CUDA"]:
+        _REGISTRY.impl(name, run, key)
+    _REGISTRY.impl(name, lambda *_: None, "Meta")
+    return getattr(getattr(torch.ops, NAMESPACE), name).default
+
+
+_METRIC = "float scale, bool marked"
+_SEARCH = (
+    f"Tensor?[] rows, Tensor?[] columns, {_METRIC}, bool self_join, int tag_rule, Tensor! limits, "
+    "int first_leaf, int last_leaf"
+)
+_EDGE_LAYOUT = "Tensor positions, Tensor starts, Tensor offsets"
+_PANELS = "Tensor points, Tensor panels, Tensor! products"
+
+spatial_keys = _define("spatial_keys", "Tensor points, Tensor center, float scale, Tensor? axes, Tensor! keys")
+kd_order = _define("kd_order", "Tensor keys, Tensor? tags, Tensor! ranked, Tensor! ids", host_only=True)
+encode = _define(
+    "encode", "Tensor points, Tensor ids, Tensor center, float scale, Tensor! codes, Tensor! steps, Tensor! norms"
+)
+fit_boxes = _define("fit_boxes", "Tensor values, Tensor ids, Tensor! boxes")
+
+nearest = _define(
+    "nearest",
+    f"{_SEARCH}, float max_distance, bool mirrored, Tensor! counts, Tensor! estimates, Tensor! candidates, "
+    "Tensor! distances, Tensor! indices",
+)
+radius_sums = _define("radius_sums", f"{_SEARCH}, float radius, Tensor values, Tensor! sums, Tensor!? parents")
+radius_pairs = _define(
+    "radius_pairs", f"{_SEARCH}, float radius, Tensor! cursors, Tensor! neighbors, Tensor! distances"
+)
+pair_distances = _define(
+    "pair_distances", f"Tensor a, Tensor a_rows, Tensor b, Tensor b_rows, {_METRIC}, Tensor! distances"
+)
+hash_rows = _define("hash_rows", "Tensor points, Tensor! hashes")
+thin_in_order = _define("thin_in_order", "Tensor neighbors, Tensor centers, Tensor! kept")
+join_components = _define("join_components", "Tensor first, Tensor second, Tensor! parents, Tensor! roots")
+distil = _define(
+    "distil",
+    "Tensor first, Tensor second, Tensor lengths, Tensor copies, int min_size, Tensor! parents, Tensor! tops, "
+    "Tensor! merges, Tensor! selected",
+    host_only=True,
+)
+
+project_points = _define("project_points", _PANELS)
+weigh_points = _define("weigh_points", _PANELS)
+sort_lines = _define("sort_lines", "Tensor projections, Tensor! records, Tensor! extents")
+split_near = _define("split_near", "Tensor! weights, int wanted, Tensor![] near, Tensor! group_weights")
+cast_rays = _define(
+    "cast_rays",
+    "Tensor[] table, Tensor origins, Tensor origin_rows, Tensor weights, Tensor group_weights, Tensor[] near, "
+    "Tensor! leaders, Tensor names, Tensor! hits, Tensor! deep_records",
+)
+mark_edges = _define("mark_edges", f"{_EDGE_LAYOUT}, Tensor! words, Tensor sources, Tensor targets")
+edge_sums = _define("edge_sums", f"{_EDGE_LAYOUT}, Tensor words, Tensor values, Tensor! sums")
+edge_moments = _define(
+    "edge_moments",
+    f"{_EDGE_LAYOUT}, Tensor words, Tensor points, {_METRIC}, Tensor nodes, Tensor copies, int samples, "
+    "Tensor! moments",
+)
