@@ -1,0 +1,1 @@
+"""Graphs on points: neighbours, radius, spanning tree, Delaunay and components."""

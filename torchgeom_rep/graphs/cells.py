@@ -1,0 +1,53 @@
+"""Identical points share one cell."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchgeom_rep.graphs.cloud import Cloud
+from torchgeom_rep.graphs.components import first_with_value
+from torchgeom_rep.graphs.space import Space
+from torchgeom_rep.native import ops
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The distinct rows of some points, in order of appearance."""
+
+    cloud: Cloud
+    first_rows: Tensor  # by cell
+    of_row: Tensor
+
+    @staticmethod
+    def of(points: Tensor) -> "Cells":
+        space, (points,) = Space.of(points)
+        rows = torch.arange(len(points), device=points.device)
+        hashes = torch.empty_like(rows)
+        ops.hash_rows(points, hashes)
+        firsts = _first_equal(hashes)
+        copies = (firsts != rows).nonzero()[:, 0]
+        if not len(copies):
+            return Cells(Cloud.of(points, space), rows, rows)
+        if not torch.equal(points[copies], points[firsts[copies]]):
+            # Two hashes collided. Comparing whole rows is exact, but slow.
+            firsts = _first_equal(points + 0.0, dim=0)
+        first_rows, of_row = firsts.unique(return_inverse=True)
+        return Cells(Cloud.of(points[first_rows], space), first_rows, of_row)
+
+    def __len__(self) -> int:
+        return len(self.first_rows)
+
+    def copies(self) -> Tensor:
+        return self.of_row.bincount()
+
+    def copy_edges(self) -> tuple[Tensor, Tensor]:
+        """The edges that hang each later copy on the first."""
+        firsts = self.first_rows[self.of_row]
+        later = (firsts != torch.arange(len(firsts), device=firsts.device)).nonzero()[:, 0]
+        return firsts[later], later
+
+
+def _first_equal(values: Tensor, dim: int | None = None) -> Tensor:
+    distinct, inverse = values.unique(return_inverse=True, dim=dim)
+    return first_with_value(inverse, len(distinct))[inverse]

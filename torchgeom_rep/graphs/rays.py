@@ -1,0 +1,196 @@
+"""Casts rays through Voronoi cells. csrc/common/rays.h explains the method and the layouts."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchgeom_rep.graphs.cloud import Cloud
+from torchgeom_rep.inputs import check_memory
+from torchgeom_rep.native import ops
+from torchgeom_rep.native.library import runs_cuda_sources
+from torchgeom_rep.progress import progress
+from torchgeom_rep.team import ALONE, Team
+
+MAX_RAY_POINTS = 500_000
+MAX_RAYS = 10_000_000
+
+_CHUNK_LINES = 16
+_TILE_SOURCES = _PANEL = 32
+_RECORD_ENTRIES = 8
+_SLOTS = 16
+
+# float32 is enough for a source this many times farther from the centre than from its nearest neighbour.
+_FLOAT32_CONDITION = 256
+# In few dimensions, faces are few and nearly degenerate ones are common.
+_FLOAT64_UP_TO_WIDTH = 4
+
+
+@dataclass(frozen=True)
+class Rays:
+    """``count`` rays: both directions of each of the unit vectors ``lines``, less the last one if it is odd."""
+
+    lines: Tensor
+    count: int
+
+    @staticmethod
+    def draw(count: int, width: int, generator: torch.Generator) -> "Rays":
+        cpu, num_lines = torch.device("cpu"), math.ceil(count / 2)
+        check_memory(16 * num_lines * width, cpu, f"{count:,} rays of width {width:,}", "lower num_rays")
+        lines = torch.randn(num_lines, width, dtype=torch.float32, device=cpu, generator=generator)
+        return Rays(lines.div_(lines.norm(dim=1, keepdim=True).clamp_min(1e-30)), count)
+
+    def split(self, num_lines: int) -> list["Rays"]:
+        parts = self.lines.split(num_lines)
+        return [Rays(lines, min(2 * len(lines), self.count - 2 * i * num_lines)) for i, lines in enumerate(parts)]
+
+
+def check_ray_points(count: int, num_rays: int) -> None:
+    if num_rays and count > MAX_RAY_POINTS:
+        raise ValueError(
+            f"rays are cast among at most {MAX_RAY_POINTS:,} points, got {count:,}; sample them, or set num_rays=0"
+        )
+
+
+def cast_rays(
+    cloud: Cloud, sources: Cloud, wanted: Tensor, nearest: Tensor, rays: Rays, *, team: Team = ALONE, prune: bool = True
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields blocks of source ids ``[S]``, with the int32 id in ``cloud`` that each of some rays hits, or -1.
+
+    Args:
+        cloud: Distinct points.
+        sources: ``cloud`` itself, or other points in its frame.
+        wanted: By source id, whether to cast from it.
+        nearest: By source id, its distance from the nearest other point of ``cloud``.
+        rays: A source may get its rays in several blocks. Hits are ``[S, 2, lines]``, flattened, for lines
+            padded to a multiple of 32. The buffer is reused.
+        team: Processes with the same arguments. Each gets some of the blocks.
+        prune: Without it, every ray scores every point. The hits are the same.
+    """
+    if not rays.count:
+        return
+    reach = nearest[sources.ids] * (cloud.space.scale * _FLOAT32_CONDITION)
+    single = (reach >= sources.norms[: len(sources)].sqrt().clamp_min(2**-16)) & (
+        cloud.points.shape[1] > _FLOAT64_UP_TO_WIDTH
+    )
+    wanted = wanted[sources.ids]
+    if team.size > 1:
+        # Runs of neighbours, dealt in turn, keep the tiles compact and the shares even.
+        wanted &= (wanted.cumsum(0) - 1) // (4 * _TILE_SOURCES) % team.size == team.rank
+    with progress("Casting rays", int(wanted.sum()) * rays.count) as advance:
+        for dtype, chosen in ((torch.float32, wanted & single), (torch.float64, wanted & ~single)):
+            positions = chosen.nonzero()[:, 0]
+            if not len(positions):
+                continue
+            caster = _Caster(cloud, sources, len(positions), len(rays.lines), dtype, prune)
+            blocks = positions.split(caster.num_sources)
+            for index, part in enumerate(rays.split(caster.num_lines)):
+                caster.aim(part.lines)
+                for block in blocks:
+                    if index == 0 or len(blocks) > 1:
+                        caster.weigh(block)
+                    hits = caster.cast()[: len(block)]
+                    hits[:, 0, len(part.lines) :] = hits[:, 1, part.count // 2 :] = -1
+                    yield sources.ids[block], hits.flatten(1)
+                    advance(len(block) * part.count)
+
+
+def _round_up(value: float, multiple: int) -> int:
+    return math.ceil(value / multiple) * multiple
+
+
+def _even_part(total: int, most: int, multiple: int) -> int:
+    """The size of equal parts of ``total`` that are about ``most`` or smaller."""
+    return _round_up(total / math.ceil(total / max(most, 1)), multiple)
+
+
+def _padded(rows: Tensor, count: int) -> Tensor:
+    return torch.cat([rows, rows[-1:].expand(count - len(rows), *rows.shape[1:])])
+
+
+def _panels(vectors: Tensor) -> Tensor:
+    return vectors.view(-1, _PANEL, vectors.shape[1]).mT.contiguous()
+
+
+def _coordinates(cloud: Cloud, dtype: torch.dtype) -> Tensor:
+    """The points in k-d order, centred and scaled."""
+    coordinates = cloud.points.new_empty(cloud.points.shape, dtype=dtype)
+    rows = max(2**18 // coordinates.shape[1], 1)
+    for ids, block in zip(cloud.ids.split(rows), coordinates.split(rows), strict=True):
+        block.copy_((cloud.points[ids] - cloud.frame.center).mul_(cloud.space.scale))
+    return coordinates
+
+
+class _Caster:
+    """The buffers for casting ``num_lines`` lines at a time, from ``num_sources`` sources at a time."""
+
+    def __init__(self, cloud: Cloud, sources: Cloud, num_sources: int, num_lines: int, dtype: torch.dtype, prune: bool):
+        count, width = cloud.points.shape
+        self.names = cloud.ids
+        self.points = _coordinates(cloud, dtype)
+        self.sources = self.points if sources is cloud else _coordinates(sources, dtype)
+        empty, size = self.points.new_empty, dtype.itemsize
+
+        # About 64 groups balance the cost of a deep walk against that of many short ones.
+        group = min(max(2 ** round(math.log2(count / 64)), 64), 2048)
+        groups = math.ceil(count / group)
+        padded = groups * group
+        self.prune = prune and count > 512 and num_sources > 64
+        self.most_near = min(count**0.75, 16 * width**2 + 64)
+        self.near_wanted = int(self.most_near * 0.4) if self.prune else padded
+        capacity = _round_up(min(1.5 * self.most_near, padded) if self.prune else padded, _SLOTS)
+
+        record = _RECORD_ENTRIES + 4 + 2 * _RECORD_ENTRIES // size
+        line_bytes = padded * size * (1 + self.prune * record / _RECORD_ENTRIES)
+        table_bytes = min(max(6.5e8, 20_000 * count), 2e9)
+        block_bytes = 2**31 if self.points.is_cuda else 2**28
+        if num_sources * size * (padded + 2 * capacity) < block_bytes / 2:
+            # The sources are weighed only once, so many small passes cost nothing more.
+            table_bytes = min(table_bytes, max(block_bytes / 4, 512 * line_bytes))
+        self.num_lines = _even_part(num_lines, min(int(table_bytes / line_bytes), 8192), _PANEL)
+        source_bytes = size * (padded + 2 * capacity + 6 * self.num_lines)
+        self.num_sources = _even_part(num_sources, block_bytes // source_bytes, _TILE_SOURCES)
+        needed = self.num_lines * line_bytes + self.num_sources * source_bytes
+        check_memory(needed, self.points.device, f"casting rays among {count:,} points", "use fewer points")
+
+        chunks, tiles = self.num_lines // _CHUNK_LINES, self.num_sources // _TILE_SOURCES
+        self.table = [
+            empty(chunks, padded, _CHUNK_LINES),
+            empty(groups * self.prune, group // _RECORD_ENTRIES, self.num_lines, record),
+            self.points.new_zeros(groups, 2, self.num_lines),
+        ]
+        self.origins = self.table[0] if sources is cloud else empty(chunks, len(sources.norms), _CHUNK_LINES)
+        self.weights, self.group_weights = empty(tiles, padded, _TILE_SOURCES), empty(tiles, groups, _TILE_SOURCES)
+        self.near = [
+            empty(self.num_sources, dtype=torch.int32),
+            empty(self.num_sources, capacity, dtype=torch.int32),
+            empty(self.num_sources, capacity),
+        ]
+        self.leaders = empty(chunks * self.num_sources, 4, _CHUNK_LINES)
+        self.hits = empty(self.num_sources, 2, self.num_lines, dtype=torch.int32)
+
+    def aim(self, lines: Tensor) -> None:
+        panels = _panels(_padded(lines.to(self.points), self.num_lines))
+        ops.project_points(self.points, panels, self.table[0])
+        if self.sources is not self.points:
+            ops.project_points(self.sources, panels, self.origins)
+        if self.prune:
+            ops.sort_lines(*self.table)
+
+    def weigh(self, positions: Tensor) -> None:
+        self.rows = _padded(positions, _round_up(len(positions), _TILE_SOURCES))
+        tiles = len(self.rows) // _TILE_SOURCES
+        ops.weigh_points(self.points, _panels(self.sources[self.rows]), self.weights[:tiles])
+        ops.split_near(self.weights[:tiles], self.near_wanted, self.near, self.group_weights)
+
+    def cast(self) -> Tensor:
+        tiles, hits, deep_records = len(self.rows) // _TILE_SOURCES, self.hits[: len(self.rows)], self.rows.new_zeros(1)
+        inputs = (self.table, self.origins, self.rows, self.weights[:tiles], self.group_weights, self.near)
+        ops.cast_rays(*inputs, self.leaders, self.names, hits, deep_records)
+        if self.prune and not runs_cuda_sources(hits.device):
+            # Longer near lists shorten the walks. The total is least when the two cost about the same.
+            walked = int(deep_records) * _RECORD_ENTRIES / (tiles * self.num_lines)
+            self.near_wanted = int(min(max(math.sqrt(self.near_wanted * walked * 1.6), 64), self.most_near))
+        return hits

@@ -1,0 +1,112 @@
+"""Searches between clouds. Distances here are Euclidean and float64, and results are indexed by id."""
+
+import math
+import time
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchgeom_rep.graphs.cloud import LEAF, Cloud
+from torchgeom_rep.inputs import check_memory
+from torchgeom_rep.native import ops
+from torchgeom_rep.native.library import runs_cuda_sources
+from torchgeom_rep.progress import progress
+
+_MIRROR_FROM_WIDTH = 24
+_BYTES_PER_PAIR = 160  # at the peak of listing both directions in order
+
+
+class Tags(IntEnum):
+    """Which pairs of tags are allowed."""
+
+    ANY = 0
+    EQUAL = 1
+    DIFFERENT = 2
+
+
+class Search:
+    """Pairs of a point of ``rows`` and one of ``columns``. If they are one object, no point pairs with itself."""
+
+    def __init__(self, rows: Cloud, columns: Cloud, tags: Tags = Tags.ANY) -> None:
+        self.rows, self.columns, self.tags = rows, columns, tags
+        self.device = rows.points.device
+
+    def nearest(self, k: int, max_distance: float = math.inf) -> tuple[Tensor, Tensor]:
+        """Each row's ``k`` nearest columns as distances and ids, padded with inf and -1."""
+        points, capacity = self.rows.points, 2 * k + 16
+        mirrored = (
+            self.rows is self.columns and points.shape[1] >= _MIRROR_FROM_WIDTH and not runs_cuda_sources(self.device)
+        )
+        leaves = self.rows.num_leaves if mirrored else self._most_leaves(8 * capacity)
+        size = 28 * len(points) * k + 8 * leaves * LEAF * capacity
+        check_memory(size, self.device, f"{k:,} neighbours for each of {len(points):,} points", "ask for fewer")
+        distances = points.new_empty(len(points), k, dtype=torch.float64)
+        indices = torch.empty_like(distances, dtype=torch.int64)
+        counts = points.new_empty(leaves * LEAF, 2, dtype=torch.int32)
+        estimates = points.new_empty(leaves * LEAF, capacity, dtype=torch.float32)
+        candidates = torch.empty_like(estimates, dtype=torch.int32)
+        for step in self._steps(leaves):
+            ops.nearest(*step, max_distance, mirrored, counts, estimates, candidates, distances, indices)
+        return distances, indices
+
+    def radius_sums(self, radius: float, values: Tensor, parents: Tensor | None = None) -> Tensor:
+        """Sums int32 ``values`` over each row's columns within ``radius``, and unites the pairs in ``parents``.
+
+        In one cloud a pair counts once, for either of its points.
+        """
+        sums = values.new_zeros(len(self.rows.points), values.shape[1])
+        for step in self._steps(self._most_leaves(8)):
+            ops.radius_sums(*step, radius, values, sums, parents)
+        return sums
+
+    def radius_counts(self, radius: float) -> Tensor:
+        ones = self.rows.points.new_ones(len(self.columns.points), 1, dtype=torch.int32)
+        return self.radius_sums(radius, ones)[:, 0].long()
+
+    def radius_pairs(self, radius: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The row, column and distance of each pair within ``radius``. In one cloud a pair is listed once."""
+        if len(self.rows) * len(self.columns) > 2**28:
+            self._check_pair_memory(self._estimate_pairs(radius))
+        counts = self.radius_counts(radius)
+        total = int(counts.sum())
+        self._check_pair_memory(total)
+        cursors = counts.cumsum(0) - counts
+        columns, distances = counts.new_empty(total), counts.new_empty(total, dtype=torch.float64)
+        for step in self._steps(self._most_leaves(8)):
+            ops.radius_pairs(*step, radius, cursors, columns, distances)
+        return torch.repeat_interleave(counts, output_size=total), columns, distances
+
+    def _estimate_pairs(self, radius: float) -> int:
+        wanted = torch.zeros(len(self.rows.points), dtype=torch.bool, device=self.device)
+        wanted[self.rows.ids[:: max(len(self.rows) // 128, 1)]] = True
+        sample = self.rows.subset(wanted)
+        found = int(Search(sample, self.columns, self.tags).radius_counts(radius).sum())
+        return found * len(self.rows) // len(sample) // (2 if self.rows is self.columns else 1)
+
+    def _check_pair_memory(self, pairs: int) -> None:
+        remedy = "lower radius or set max_neighbors"
+        check_memory(pairs * _BYTES_PER_PAIR, self.device, f"about {2 * pairs:,} edges", remedy)
+
+    def _most_leaves(self, bytes_per_row: int) -> int:
+        budget = 2**30 if self.device.type == "cuda" else 2**24
+        return min(self.rows.num_leaves, 4 * max(budget // (4 * LEAF * bytes_per_row), torch.get_num_threads()))
+
+    def _steps(self, most_leaves: int) -> Iterator[tuple[Any, ...]]:
+        """The search's arguments for one range of row leaves after another, short enough for Ctrl-C to work."""
+        rows, space = self.rows, self.rows.space
+        limits = rows.norms.new_empty(2, most_leaves * LEAF)
+        shared = (rows.tensors(), self.columns.tensors(), space.scale, space.marked, rows is self.columns)
+        # Start with what is quick even if nothing can be skipped, then grow.
+        work = LEAF * len(self.columns) * (rows.points.shape[1] + 64)
+        size = 2**12 if self.device.type == "cuda" else 4 * torch.get_num_threads() * max(2**29 // work, 1)
+        first = 0
+        with progress("Searching neighbours", rows.num_leaves) as advance:
+            while first < rows.num_leaves:
+                last, start = min(first + min(size, most_leaves), rows.num_leaves), time.monotonic()
+                yield (*shared, int(self.tags), limits, first, last)
+                size *= 2 if time.monotonic() - start < 0.1 else 1
+                advance(last - first)
+                first = last

@@ -1,0 +1,69 @@
+"""Points in the form that the kernels measure: Euclidean, detached, and on a device that has kernels."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchgeom_rep.inputs import check_choice
+from torchgeom_rep.native import ops
+from torchgeom_rep.native.library import kernel_device
+
+METRICS = ("euclidean", "cosine")
+
+
+def for_kernels(points: Tensor) -> Tensor:
+    return points.detach().to(kernel_device(points.device)).contiguous()
+
+
+def directions(points: Tensor) -> Tensor:
+    """Unit rows. A zero row stays zero."""
+    largest = points.detach().abs().amax(1, keepdim=True)
+    scaled = points / largest.masked_fill(largest == 0, math.inf)
+    return scaled / scaled.norm(dim=1, keepdim=True).masked_fill(largest == 0, 1)
+
+
+@dataclass(frozen=True)
+class Space:
+    """How some sets of points are measured.
+
+    Cosine distance is half the squared distance between unit vectors. If there are zero vectors, they become the
+    unit vector of one more axis, and the space is ``marked``.
+    """
+
+    scale: float  # a power of two that brings the points' range near 2^24
+    cosine: bool = False
+    marked: bool = False
+
+    @staticmethod
+    def of(*sets: Tensor, metric: str = "euclidean") -> tuple["Space", list[Tensor]]:
+        """The space of some checked sets of points, and the sets as the kernels take them."""
+        check_choice(metric, "metric", METRICS)
+        prepared = [for_kernels(points) for points in sets]
+        if metric == "cosine":
+            prepared = [directions(points.double()) for points in prepared]
+            zeros = [(points == 0).all(1, keepdim=True) for points in prepared]
+            marked = any(zero.any() for zero in zeros)
+            if marked:
+                prepared = [torch.cat(pair, dim=1) for pair in zip(prepared, zeros, strict=True)]
+            return Space(2.0**23, cosine=True, marked=marked), prepared
+        if len({points.dtype for points in prepared}) > 1:
+            prepared = [points.double() for points in prepared]
+        ends = [float(end) for points in prepared for end in points.aminmax()]
+        return Space(2.0 ** min(24 - math.frexp(max(ends) - min(ends))[1], 1000)), prepared
+
+    def to_metric(self, distances: Tensor) -> Tensor:
+        if not self.cosine:
+            return distances
+        halved = distances.square() / 2
+        return halved.masked_fill(distances == math.sqrt(2), 1)
+
+    def from_metric(self, distance: float) -> float:
+        return math.sqrt(2 * distance) if self.cosine else distance
+
+    def distances(self, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
+        """The float64 Euclidean distances from ``a[a_rows]`` to ``b[b_rows]``."""
+        distances = a.new_empty(len(a_rows), dtype=torch.float64)
+        ops.pair_distances(a, a_rows.contiguous(), b, b_rows.contiguous(), self.scale, self.marked, distances)
+        return distances
