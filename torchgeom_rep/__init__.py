@@ -1,0 +1,69 @@
+"""Learn and judge representations by their geometry."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from torchgeom_rep.graphs.components import connected_components
+from torchgeom_rep.graphs.delaunay import DelaunayGraph, delaunay_graph
+from torchgeom_rep.graphs.graph import Graph
+from torchgeom_rep.graphs.neighbors import Neighbors, knn, knn_graph, radius_graph
+from torchgeom_rep.graphs.tree import spanning_tree
+from torchgeom_rep.metrics.analysis import Analysis
+from torchgeom_rep.metrics.dca import dca
+from torchgeom_rep.metrics.diagnostics import effective_rank, partner_retrieval
+from torchgeom_rep.metrics.geomca import geomca
+from torchgeom_rep.metrics.overlap import Overlap, overlap
+from torchgeom_rep.metrics.query import QueryResult
+from torchgeom_rep.native.library import build_info
+
+if TYPE_CHECKING:
+    from torchgeom_rep.callbacks.measure import PREVIOUS, DCACallback, GeomCACallback, MeasureCallback
+    from torchgeom_rep.metrics.classes import DCA, GeomCA
+    from torchgeom_rep.plots.analysis import plot_components, plot_graph
+
+# These take seconds to import Lightning, torchmetrics or matplotlib, so they load on first use.
+_LAZY = {
+    "callbacks.measure": ["PREVIOUS", "DCACallback", "GeomCACallback", "MeasureCallback"],
+    "metrics.classes": ["DCA", "GeomCA"],
+    "plots.analysis": ["plot_components", "plot_graph"],
+}
+
+__all__ = [
+    "DCA",
+    "PREVIOUS",
+    "Analysis",
+    "DCACallback",
+    "DelaunayGraph",
+    "GeomCA",
+    "GeomCACallback",
+    "Graph",
+    "MeasureCallback",
+    "Neighbors",
+    "Overlap",
+    "QueryResult",
+    "build_info",
+    "connected_components",
+    "dca",
+    "delaunay_graph",
+    "effective_rank",
+    "geomca",
+    "knn",
+    "knn_graph",
+    "overlap",
+    "partner_retrieval",
+    "plot_components",
+    "plot_graph",
+    "radius_graph",
+    "spanning_tree",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Lightning callbacks: collect embeddings, call a measure, log."""

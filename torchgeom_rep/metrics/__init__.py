@@ -1,0 +1,1 @@
+"""Measures that compare an evaluation set with a reference set."""
