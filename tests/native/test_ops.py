@@ -1,0 +1,30 @@
+import copy
+
+import torch
+
+import torchgeom_rep as tg
+from torchgeom_rep.native import library, ops
+
+
+def exercise_every_kernel():
+    points = torch.randn(600, 5)
+    tg.dca(*points.split(300), num_rays=8, min_cluster_size=200)
+    tg.geomca(*points.split(300), sparsify=0.9)
+
+
+def test_every_op_passes_opcheck(monkeypatch):
+    calls, run = {}, library.Library.run
+
+    def record(self, name, arguments, device):
+        calls.setdefault(name, copy.deepcopy(arguments))
+        run(self, name, arguments, device)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(library.Library, "run", record)
+        exercise_every_kernel()
+    defined = {name for name, value in vars(ops).items() if isinstance(value, torch._ops.OpOverload)}
+    assert set(calls) == defined
+    for name, arguments in calls.items():
+        # Unwritten parts of a buffer may hold NaN, which never equals itself.
+        arguments = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.nan_to_num(posinf=1e30), arguments)
+        torch.library.opcheck(getattr(ops, name), arguments, test_utils=("test_schema", "test_faketensor"))
