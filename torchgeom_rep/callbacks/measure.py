@@ -33,6 +33,9 @@ STATE_VERSION = 1
 class Previous(enum.Enum):
     PREVIOUS = "previous"
 
+    def __repr__(self) -> str:
+        return self.name
+
 
 PREVIOUS = Previous.PREVIOUS
 
@@ -104,6 +107,7 @@ class MeasureCallback(Callback):
         self.max_samples = None if max_samples is None else as_integer(max_samples, "max_samples", 2)
         self.interval = as_integer(interval, "interval", 1)
         self.embed, self.reference_loader, self.sample_ids, self.seed = embed, reference_loader, sample_ids, seed
+        self._options = dict(sorted({**options, "max_samples": self.max_samples, "seed": seed}.items()))
         self.figures = figures
         if figures:
             check_choice(measure, "with figures=True, measure", ("dca", "geomca"))
@@ -125,10 +129,8 @@ class MeasureCallback(Callback):
 
     @property
     def state_key(self) -> str:
-        reference = "fixed" if isinstance(self.reference, Reservoir) else str(self.reference)
-        return self._generate_state_key(
-            name=self.name, reference=reference, evaluation=self.entries, seed=self.seed, max_samples=self.max_samples
-        )
+        reference = "fixed" if isinstance(self.reference, Reservoir) else self.reference
+        return self._generate_state_key(name=self.name, reference=reference, evaluation=self.entries, **self._options)
 
     def state_dict(self) -> dict[str, Any]:
         previous = {key: {"rows": sample.rows, "ids": sample.ids} for key, sample in self._previous.items()}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -22,12 +23,47 @@ def plot_components(analysis: Analysis) -> Figure:
     >>> import torch, torchgeom_rep as tg
     >>> figure = tg.plot_components(tg.geomca(torch.rand(99, 2), torch.rand(99, 2)))
     """
+    figure, axes = new_figure(2, width=10)
+    _draw_components(axes[0], axes[1], analysis)
+    return figure
+
+
+def plot_graph(
+    analysis: Analysis, reference: TensorLike, evaluation: TensorLike, *, positions: TensorLike | None = None
+) -> Figure:
+    """The distilled graph of the analysed sets, on a projection to two dimensions.
+
+    The whole graph would fill the page, so this draws its backbone: the spanning tree of each component.
+
+    Args:
+        analysis: The result for ``reference`` and ``evaluation``.
+        reference: ``[R, ...]``.
+        evaluation: ``[E, ...]``.
+        positions: ``[R + E, 2]``, from UMAP for example. By default, the first two principal components.
+
+    >>> import torch, torchgeom_rep as tg
+    >>> sets = torch.rand(2, 99, 5)
+    >>> figure = tg.plot_graph(tg.dca(*sets), *sets)
+    """
+    figure, axes = new_figure(width=7, height=6)
+    _draw_graph(axes[0], analysis, reference, evaluation, positions)
+    return figure
+
+
+def plot_analysis(analysis: Analysis, reference: TensorLike, evaluation: TensorLike) -> Figure:
+    """`plot_graph` and `plot_components` side by side."""
+    figure, axes = new_figure(3, width=15, height=5)
+    _draw_graph(axes[0], analysis, reference, evaluation, None)
+    _draw_components(axes[1], axes[2], analysis)
+    return figure
+
+
+def _draw_components(bars: Axes, scatter: Axes, analysis: Analysis) -> None:
     table = analysis.components
     clusters = (~table.outlier).nonzero()[:, 0]
     names, references, evaluations, consistency, quality, fundamental = (
         column.cpu().numpy() for column in (clusters, *(column[clusters] for column in (*table[:2], *table[3:6])))
     )
-    figure, (bars, scatter) = new_figure(2, width=10)
     places = np.arange(len(names))[:_MOST_BARS]
     bars.bar(places - 0.2, references[places], 0.4, color=BLUE, label="reference")
     bars.bar(places + 0.2, evaluations[places], 0.4, color=ORANGE, label="evaluation")
@@ -50,26 +86,11 @@ def plot_components(analysis: Analysis) -> Figure:
     scatter.set(xlabel="consistency", ylabel="quality", xlim=(-0.05, 1.05), ylim=(-0.05, 1.05))
     scatter.set_title(f"Precision {analysis.precision:.2f}, recall {analysis.recall:.2f}")
     scatter.legend(frameon=False, loc="upper left")
-    return figure
 
 
-def plot_graph(
-    analysis: Analysis, reference: TensorLike, evaluation: TensorLike, *, positions: TensorLike | None = None
-) -> Figure:
-    """The distilled graph of the analysed sets, on a projection to two dimensions.
-
-    The whole graph would fill the page, so this draws its backbone: the spanning tree of each component.
-
-    Args:
-        analysis: The result for ``reference`` and ``evaluation``.
-        reference: ``[R, ...]``.
-        evaluation: ``[E, ...]``.
-        positions: ``[R + E, 2]``, from UMAP for example. By default, the first two principal components.
-
-    >>> import torch, torchgeom_rep as tg
-    >>> sets = torch.rand(2, 99, 5)
-    >>> figure = tg.plot_graph(tg.dca(*sets), *sets)
-    """
+def _draw_graph(
+    axes: Axes, analysis: Analysis, reference: TensorLike, evaluation: TensorLike, positions: TensorLike | None
+) -> None:
     points, labels = torch.cat(as_sets(reference, evaluation, at_least=1)), analysis.labels
     if len(points) != len(labels):
         raise ValueError(f"reference and evaluation must be the {len(labels):,} analysed rows, got {len(points):,}")
@@ -83,7 +104,6 @@ def plot_graph(
     xy = places.cpu().numpy()
     segments = xy[torch.stack([first[inside], second[inside]], dim=1).cpu().numpy()]
 
-    figure, (axes,) = new_figure(width=7, height=6)
     axes.add_collection(
         LineCollection(segments[~mixed], colors=GREY, linewidths=0.4, zorder=1, label="edge within a set")
     )
@@ -98,8 +118,9 @@ def plot_graph(
         axes.scatter(outer[:, 0], outer[:, 1], s=area, color=color, marker="x", linewidths=0.5, label=f"{name} outlier")
     axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
     axes.spines[:].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, markerscale=(30 / area) ** 0.5)
-    return figure
+    axes.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize=8, markerscale=(30 / area) ** 0.5
+    )
 
 
 def principal_plane(points: Tensor) -> Tensor:
