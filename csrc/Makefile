@@ -15,7 +15,7 @@ FLAGS_avx512_vnni := $(FLAGS_avx512) -mavx512vnni
 
 # Without contraction, float64 distances have the same bits on every device.
 HOST_FLAGS := -std=c++17 -O3 -fPIC -fvisibility=hidden -fopenmp -ffp-contract=off -fno-math-errno \
-  -fno-trapping-math -fno-strict-aliasing -Wall -Wextra -Wno-unknown-pragmas -Wno-maybe-uninitialized $(CXXFLAGS)
+  -fno-trapping-math -fno-strict-aliasing -Wall -Wextra -Wno-unknown-pragmas -Wno-uninitialized -Wno-maybe-uninitialized $(CXXFLAGS)
 NEWEST := $(lastword $(CUDA_ARCHITECTURES))
 DEVICE_FLAGS := -std=c++17 -O3 --fmad=false --extended-lambda -Xcompiler -fPIC,-fvisibility=hidden \
   $(foreach a,$(CUDA_ARCHITECTURES),-gencode arch=compute_$a,code=sm_$a) \

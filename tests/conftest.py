@@ -45,3 +45,9 @@ def device(request, monkeypatch):
 def any_kernels(request, monkeypatch):
     """Like `device`, and also on each older instruction set."""
     return _select(request, monkeypatch)
+
+
+@pytest.fixture(params=["pytorch_lightning", "lightning.pytorch"])
+def lightning(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return pytest.importorskip(request.param)

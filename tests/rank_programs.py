@@ -68,3 +68,33 @@ def metric_scenarios(rank, size=2):
         results[name] = {key: float(value) for key, value in metric.compute().items()}
         results[name]["num_edges"] = metric.analyze().num_edges
     return results
+
+
+class Contrastive(torch.nn.Module):
+    def __init__(self, negatives):
+        super().__init__()
+        self.layer, self.loss = torch.nn.Linear(5, 4), tg.GMCLoss(0.3, negatives, gather=True, learn_temperature=True)
+
+    def forward(self, inputs, mask):
+        embeddings = self.layer(inputs)
+        return self.loss(embeddings[0], embeddings[1:], mask)
+
+
+def gmc_scenarios(rank, size=2):
+    variants = [("pairs", False, torch.float32, False), ("joint", False, torch.float32, False)]
+    variants += [("pairs", True, torch.float64, False), ("joint", True, torch.float32, False)]
+    scenarios = [(*sizes, *variant) for sizes in [(4, 4), (3, 1), (4, 0), (1, 1), (40, 70)] for variant in variants]
+    results = {}
+    for scenario in [*scenarios, (3, 2, "pairs", False, torch.float32, True)]:
+        first, second, negatives, masked, dtype, compiled = scenario
+        torch.manual_seed(0)
+        model, inputs = Contrastive(negatives).to(dtype), torch.randn(3, first + second, 5, dtype=dtype)
+        mask = torch.rand(first + second, 2) < 0.7
+        rows = torch.arange(first + second).tensor_split([first])[rank] if size == 2 else slice(None)
+        if compiled:
+            model.compile(fullgraph=True, backend="aot_eager")
+        wrapped = torch.nn.parallel.DistributedDataParallel(model) if size == 2 else model
+        loss = wrapped(inputs[:, rows], mask[rows] if masked else None)
+        loss.backward()
+        results[str(scenario)] = loss.detach(), [parameter.grad for parameter in model.parameters()]
+    return results

@@ -8,32 +8,47 @@ from torchgeom_rep.graphs.delaunay import DelaunayGraph, delaunay_graph
 from torchgeom_rep.graphs.graph import Graph
 from torchgeom_rep.graphs.neighbors import Neighbors, knn, knn_graph, radius_graph
 from torchgeom_rep.graphs.tree import spanning_tree
+from torchgeom_rep.losses.aetv2 import AETv2Loss, aetv2_loss, aetv2_terms
+from torchgeom_rep.losses.gmc import GMCLoss, gmc_loss
+from torchgeom_rep.losses.rotations import nearest_rotation, rotation_angle
 from torchgeom_rep.metrics.analysis import Analysis
 from torchgeom_rep.metrics.dca import dca
 from torchgeom_rep.metrics.diagnostics import effective_rank, partner_retrieval
 from torchgeom_rep.metrics.geomca import geomca
 from torchgeom_rep.metrics.overlap import Overlap, overlap
 from torchgeom_rep.metrics.query import QueryResult
+from torchgeom_rep.models.aet import AETModel, TransformationDecoder
+from torchgeom_rep.models.gmc import Concatenate, GMCModel
+from torchgeom_rep.models.homography import random_homographies, warp
 from torchgeom_rep.native.library import build_info
 
 if TYPE_CHECKING:
     from torchgeom_rep.callbacks.measure import PREVIOUS, DCACallback, GeomCACallback, MeasureCallback
     from torchgeom_rep.metrics.classes import DCA, GeomCA
+    from torchgeom_rep.models.modules import AETModule, GMCModule
     from torchgeom_rep.plots.analysis import plot_components, plot_graph
 
 # These take seconds to import Lightning, torchmetrics or matplotlib, so they load on first use.
 _LAZY = {
     "callbacks.measure": ["PREVIOUS", "DCACallback", "GeomCACallback", "MeasureCallback"],
     "metrics.classes": ["DCA", "GeomCA"],
+    "models.modules": ["AETModule", "GMCModule"],
     "plots.analysis": ["plot_components", "plot_graph"],
 }
 
 __all__ = [
     "DCA",
     "PREVIOUS",
+    "AETModel",
+    "AETModule",
+    "AETv2Loss",
     "Analysis",
+    "Concatenate",
     "DCACallback",
     "DelaunayGraph",
+    "GMCLoss",
+    "GMCModel",
+    "GMCModule",
     "GeomCA",
     "GeomCACallback",
     "Graph",
@@ -41,20 +56,28 @@ __all__ = [
     "Neighbors",
     "Overlap",
     "QueryResult",
+    "TransformationDecoder",
+    "aetv2_loss",
+    "aetv2_terms",
     "build_info",
     "connected_components",
     "dca",
     "delaunay_graph",
     "effective_rank",
     "geomca",
+    "gmc_loss",
     "knn",
     "knn_graph",
+    "nearest_rotation",
     "overlap",
     "partner_retrieval",
     "plot_components",
     "plot_graph",
     "radius_graph",
+    "random_homographies",
+    "rotation_angle",
     "spanning_tree",
+    "warp",
 ]
 
 

@@ -1,53 +1,32 @@
 // Projections onto lines and weights from sources. Both run every point against panels of vectors.
 #include "../common/rays.h"
-#include "simd.h"
+#include "panels.h"
 
 namespace tg {
 
-constexpr int64_t kBlockRows = 128;
+static_assert(kPanel == kPanelLanes);
 
 // Rows past the last point repeat its projections and weigh nothing.
 template <class T, bool weights>
 static void run_panels(const PanelArgs& args, Context& context) {
-  constexpr int vectors = 2, height = kAccumulators / vectors;
-  const int64_t width = args.points.columns, rows = args.padded_points<weights>();
-  const int64_t blocks = ceil_div(rows, kBlockRows), batch = 16;
-
+  constexpr int64_t block = 128, batch = 16;
+  const int64_t rows = args.padded_points<weights>(), blocks = ceil_div(rows, block);
+  const auto fold = [](Vector<T> a, Vector<T> b, Vector<T> sum) {
+    return weights ? multiply_add(a - b, a - b, sum) : multiply_add(a, b, sum);
+  };
   parallel_for(context, blocks * ceil_div(args.panels.rows, batch), 1, [&](int64_t task) {
-    const int64_t first_row = task % blocks * kBlockRows, first_panel = task / blocks * batch;
+    const int64_t first_row = task % blocks * block, first_panel = task / blocks * batch;
     for (int64_t p = first_panel; p < lesser(first_panel + batch, args.panels.rows); ++p)
-      for (int64_t top = first_row; top < lesser(first_row + kBlockRows, rows); top += height)
-        for (int left = 0; left < kPanel; left += vectors * kLanes<T>) {
-          const T* columns = args.panels.as<T>().row(p) + left;
-          const T* points[height];
-          Vector<T> sums[height][vectors];
-          TG_UNROLL
-          for (int r = 0; r < height; ++r) {
-            points[r] = args.points.as<T>().row(lesser(top + r, args.points.rows - 1));
-            TG_UNROLL
-            for (int v = 0; v < vectors; ++v) sums[r][v] = Vector<T>{};
-          }
-          for (int64_t d = 0; d < width; ++d) {
-            TG_UNROLL
-            for (int r = 0; r < height; ++r) {
-              TG_UNROLL
-              for (int v = 0; v < vectors; ++v) {
-                const auto a = broadcast(points[r][d]), b = load(columns + d * kPanel + v * kLanes<T>);
-                sums[r][v] = weights ? multiply_add(a - b, a - b, sums[r][v]) : multiply_add(a, b, sums[r][v]);
-              }
-            }
-          }
-          TG_UNROLL
-          for (int r = 0; r < height; ++r) {
-            const T numerator = top + r < args.points.rows;
-            TG_UNROLL
-            for (int v = 0; v < vectors; ++v) {
-              const auto sum = sums[r][v];
-              store(args.product<T, weights>(p, left + v * kLanes<T>, top + r),
-                    weights ? (sum > kCoincident<T> ? numerator / sum : Vector<T>{}) : sum);
-            }
-          }
-        }
+      for (int64_t top = first_row; top < lesser(first_row + block, rows); top += kPanelRows) {
+        const T* points[kPanelRows];
+        for (int r = 0; r < kPanelRows; ++r) points[r] = args.points.as<T>().row(lesser(top + r, args.points.rows - 1));
+        fold_panel(points, 1, args.panels.as<T>().row(p), args.points.columns, fold,
+                   [&](int r, int lane, Vector<T> sum) {
+                     const T numerator = top + r < args.points.rows;
+                     store(args.product<T, weights>(p, lane, top + r),
+                           weights ? (sum > kCoincident<T> ? numerator / sum : Vector<T>{}) : sum);
+                   });
+      }
   });
 }
 

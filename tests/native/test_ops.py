@@ -1,6 +1,5 @@
-import copy
-
 import torch
+from torch.utils._pytree import tree_map_only
 
 import torchgeom_rep as tg
 from torchgeom_rep.native import library, ops
@@ -10,13 +9,20 @@ def exercise_every_kernel():
     points = torch.randn(600, 5)
     tg.dca(*points.split(300), num_rays=8, min_cluster_size=200)
     tg.geomca(*points.split(300), sparsify=0.9)
+    x = torch.randn(2, 5, 9, requires_grad=True)
+    (tg.gmc_loss(x[0], x[1:]) + tg.aetv2_loss(*tg.nearest_rotation(x.view(2, 5, 3, 3)))).backward()
+
+
+def _copy(tensor):
+    # Unwritten parts of a buffer may hold NaN, which never equals itself.
+    return tensor.detach().nan_to_num(posinf=1e30)
 
 
 def test_every_op_passes_opcheck(monkeypatch):
     calls, run = {}, library.Library.run
 
     def record(self, name, arguments, device):
-        calls.setdefault(name, copy.deepcopy(arguments))
+        calls.setdefault(name, tree_map_only(torch.Tensor, _copy, arguments))
         run(self, name, arguments, device)
 
     with monkeypatch.context() as patch:
@@ -25,6 +31,4 @@ def test_every_op_passes_opcheck(monkeypatch):
     defined = {name for name, value in vars(ops).items() if isinstance(value, torch._ops.OpOverload)}
     assert set(calls) == defined
     for name, arguments in calls.items():
-        # Unwritten parts of a buffer may hold NaN, which never equals itself.
-        arguments = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.nan_to_num(posinf=1e30), arguments)
         torch.library.opcheck(getattr(ops, name), arguments, test_utils=("test_schema", "test_faketensor"))

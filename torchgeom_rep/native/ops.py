@@ -6,7 +6,7 @@ A schema lists its arguments in the order of the kernel's argument struct in csr
 import itertools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 
@@ -14,6 +14,9 @@ from torchgeom_rep.native import library
 
 NAMESPACE = "torchgeom_rep"
 _REGISTRY = torch.library.Library(NAMESPACE, "DEF")
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _define(name: str, schema: str, *, host_only: bool = False) -> Callable[..., None]:
@@ -30,6 +33,18 @@ def _define(name: str, schema: str, *, host_only: bool = False) -> Callable[...,
         _REGISTRY.impl(name, run, key)
     _REGISTRY.impl(name, lambda *_: None, "Meta")
     return getattr(getattr(torch.ops, NAMESPACE), name).default
+
+
+def functional(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Makes a function an op, which torch.compile calls without looking inside."""
+
+    def register(function: Callable[P, T]) -> Callable[P, T]:
+        name = _REGISTRY.define(schema)
+        _REGISTRY.impl(name, function, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"{NAMESPACE}::{name}", fake, lib=_REGISTRY)
+        return getattr(getattr(torch.ops, NAMESPACE), name).default
+
+    return register
 
 
 _METRIC = "float scale, bool marked"
@@ -84,4 +99,19 @@ edge_moments = _define(
     "edge_moments",
     f"{_EDGE_LAYOUT}, Tensor words, Tensor points, {_METRIC}, Tensor nodes, Tensor copies, int samples, "
     "Tensor! moments",
+)
+
+_COMPARISON = "Tensor predicted, Tensor target, float[] limits, float residual_weight"
+_POOLS = "Tensor columns, Tensor? valid, SymInt width, SymInt first_row, SymInt rows, Tensor! scratch"
+
+aetv2_forward = _define("aetv2_forward", f"{_COMPARISON}, Tensor! losses, Tensor! angles, Tensor! residuals")
+aetv2_backward = _define(
+    "aetv2_backward",
+    f"{_COMPARISON}, Tensor? for_losses, Tensor? for_angles, Tensor? for_residuals, "
+    "Tensor! for_predicted, Tensor!? for_target",
+)
+project_rotations = _define("project_rotations", "Tensor matrices, Tensor! rotations")
+contrast_forward = _define("contrast_forward", f"{_POOLS}, Tensor! logs", host_only=True)
+contrast_backward = _define(
+    "contrast_backward", f"{_POOLS}, Tensor logs, Tensor incoming, Tensor! gradients", host_only=True
 )

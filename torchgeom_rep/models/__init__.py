@@ -1,0 +1,1 @@
+"""Networks that train on the losses. They are plain ``nn.Module``s."""
