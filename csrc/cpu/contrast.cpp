@@ -22,6 +22,27 @@ TG_ANYWHERE Floats exponential(Floats x) {
   return x > -70 ? Floats(Vector<uint32_t>(series) + (Vector<uint32_t>(shifted) << 23)) : Floats{};
 }
 
+// In blocks of 4 x 4, which every instruction set shuffles well.
+static void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                      int64_t to_stride) {
+  typedef float Four __attribute__((vector_size(16), aligned(4)));
+  const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+  for (int64_t i = 0; i < whole_rows; i += 4)
+    for (int64_t j = 0; j < whole_columns; j += 4) {
+      Four block[4];
+      for (int r = 0; r < 4; ++r) block[r] = *reinterpret_cast<const Four*>(from + (i + r) * from_stride + j);
+      for (int round = 0; round < 2; ++round) {
+        const Four a = block[0], b = block[1], c = block[2], d = block[3];
+        block[0] = Four{a[0], c[0], a[1], c[1]}, block[1] = Four{a[2], c[2], a[3], c[3]};
+        block[2] = Four{b[0], d[0], b[1], d[1]}, block[3] = Four{b[2], d[2], b[3], d[3]};
+      }
+      for (int r = 0; r < 4; ++r) *reinterpret_cast<Four*>(to + (j + r) * to_stride + i) = block[r];
+    }
+  for (int64_t i = 0; i < rows; ++i)
+    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j)
+      to[j * to_stride + i] = from[i * from_stride + j];
+}
+
 struct Pools {
   Array<float> columns;            // [pools][columns][width]
   Array<bool> valid;               // [pools][columns], optional
@@ -44,10 +65,8 @@ struct RowTile {
         top(task % pools.tiles() * kPanelLanes),
         height(lesser<int64_t>(kPanelLanes, pools.rows - top)),
         panel(pools.scratch.row(task)) {
-    for (int lane = 0; lane < kPanelLanes; ++lane) {
-      const float* row = column(pools.first_row + top + lesser<int64_t>(lane, height - 1));
-      for (int64_t d = 0; d < pools.width; ++d) panel[d * kPanelLanes + lane] = row[d];
-    }
+    if (height < kPanelLanes) std::fill_n(panel, pools.width * kPanelLanes, 0.0f);
+    transpose(column(pools.first_row + top), pools.width, height, pools.width, panel, kPanelLanes);
   }
 
   const float* column(int64_t index) const { return pools.columns.row(pool) + index * pools.width; }
@@ -131,9 +150,7 @@ TG_KERNEL(contrast_backward, ContrastBackwardArgs) {
         });
       }
     }
-    for (int lane = 0; lane < tile.height; ++lane)
-      for (int64_t d = 0; d < width; ++d)
-        args.gradients.row(tile.pool)[(tile.top + lane) * width + d] = sums[d * kPanelLanes + lane];
+    transpose(sums, kPanelLanes, width, tile.height, args.gradients.row(tile.pool) + tile.top * width, width);
   });
 }
 

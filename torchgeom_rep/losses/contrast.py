@@ -15,15 +15,14 @@ _LANES = 32
 _CPU_TILE, _DEVICE_TILE = 2**21, 2**25  # scores held at once by the torch path
 
 
-def log_sums(rows: Tensor, valid: Tensor | None, gather: bool) -> tuple[Tensor, Tensor]:
-    """The ``[P, R]`` logs for ``[P, R, D]`` rows, and the ``[P]`` number of valid rows in each pool.
+def log_sums(rows: Tensor, valid: Tensor | None, gather: bool) -> tuple[Tensor, Tensor | None]:
+    """The ``[P, R]`` logs for ``[P, R, D]`` rows, and which rows of the whole pools are valid, if not all.
 
     Only ``valid`` rows are summed over, and the gradients of the others mean nothing. With ``gather``, a pool spans
     every process. A row with no others gets 0.
     """
     columns, valid = _gather_pools(rows.detach(), valid) if gather else (rows.detach(), valid)
-    counts = rows.new_full(rows.shape[:1], rows.shape[1]) if valid is None else valid.sum(1, dtype=rows.dtype)
-    return _LogSums.apply(rows, columns, valid, gather), counts
+    return _LogSums.apply(rows, columns, valid, gather), valid
 
 
 class _LogSums(torch.autograd.Function):

@@ -113,7 +113,7 @@ def _gmc(
         valid = mask.to(stacked.device, torch.bool).T
         stacked = stacked.where(torch.cat([valid.any(0, keepdim=True), valid])[..., None], 0)
     # Lengths of 1 / sqrt(temperature) make dot products the logits. A zero row stays zero, with a modest gradient.
-    squares = stacked.square().sum(2, keepdim=True)
+    squares = (stacked * stacked).sum(2, keepdim=True)
     scale = temperature.to(dtype).reshape(()) if isinstance(temperature, Tensor) else temperature
     joint, modalities = (stacked * ((squares + (squares == 0)) * scale).rsqrt()).split([1, len(stacked) - 1])
 
@@ -123,6 +123,12 @@ def _gmc(
     if pairs:
         pools = torch.cat([pools.expand_as(modalities), modalities], dim=1)
         valid = valid if valid is None else valid.repeat(1, 2)
-    logs, counts = log_sums(pools, valid, team.size > 1)
+    logs, everyones_valid = log_sums(pools, valid, team.size > 1)
+    if everyones_valid is None:
+        # The same as below in fewer steps, which is what counts in a small batch.
+        total = logs.sum() if pairs else logs.sum() * len(modalities)
+        count = pools.shape[1]
+        return total.sub((joint * modalities).sum(), alpha=copies) * (1 / count if count > copies else 0)
+    counts = everyones_valid.sum(1, dtype=dtype)
     totals = (logs if valid is None else logs * valid).sum(1) - copies * (joint * modalities).sum((1, 2))
     return (totals * ((counts > copies) * team.size / counts.clamp_min(1))).sum()

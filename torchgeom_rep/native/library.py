@@ -3,17 +3,22 @@
 import ctypes
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 _FOLDER = Path(__file__).parent
 _KINDS = {torch.float32: 1, torch.float64: 2}
 _ARRAY = struct.Struct("Pqqq")
+_SCALARS: dict[type, Callable[[Any], bytes]] = {
+    int: struct.Struct("q").pack,
+    bool: struct.Struct("q").pack,
+    float: struct.Struct("d").pack,
+    type(None): lambda _: bytes(_ARRAY.size),
+}
 _ARGUMENT_MISMATCH = -1
 
 
@@ -26,17 +31,22 @@ class _Context(ctypes.Structure):
     )
 
 
-def _pack(value: Any) -> bytes:
-    if isinstance(value, Tensor):
-        if not value.is_contiguous():
+def _pack(values: Sequence[Any]) -> bytes:
+    """The struct of 8-byte words that a kernel takes (see csrc/common/abi.h)."""
+    parts = []
+    for value in values:
+        if (packer := _SCALARS.get(type(value))) is not None:
+            parts.append(packer(value))
+        elif isinstance(value, list):
+            parts.append(_pack(value))
+        elif value.is_contiguous():
+            size, rows = value.numel(), value.size(0)
+            parts.append(
+                _ARRAY.pack(size and value.data_ptr(), rows, size and size // rows, _KINDS.get(value.dtype, 0))
+            )
+        else:
             raise ValueError(f"kernels take contiguous tensors, got shape {tuple(value.shape)} with {value.stride()}")
-        size, rows = value.numel(), value.shape[0] if value.ndim else 1
-        return _ARRAY.pack(value.data_ptr() if size else 0, rows, size and size // rows, _KINDS.get(value.dtype, 0))
-    if value is None:
-        return bytes(_ARRAY.size)
-    if isinstance(value, list | tuple):
-        return b"".join(map(_pack, value))
-    return struct.pack("d" if isinstance(value, float) else "q", value)
+    return b"".join(parts)
 
 
 class Library:
