@@ -114,7 +114,7 @@ def test_measures_refuse(points, measure, evaluation, message):
         (lambda x: tg.knn(x, 60), "k=60 needs at least 61 points, got 60"),
         (lambda x: tg.knn(x, 0), "k must be at least 1, got 0"),
         (lambda x: tg.knn(x, 2.5), "k must be an integer, got 2.5"),
-        (lambda x: tg.knn(x, 2, metric="l3"), "metric must be one of 'euclidean', 'cosine'"),
+        (lambda x: tg.knn(x, 2, metric="l3"), "metric, if not a function, must be one of 'euclidean', 'cosine'"),
         (lambda x: tg.knn(x, 2, batch=[0, 1]), r"batch must have one entry per row, shape \(60,\)"),
         (lambda x: tg.knn(x, 2, batch=x[:, 0]), "batch must hold integers"),
         (lambda x: tg.knn(x, 2, queries=x, batch=[0] * 60), "query_batch must be given"),

@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, Any
 from torchgeom_rep.graphs.components import connected_components
 from torchgeom_rep.graphs.delaunay import DelaunayGraph, delaunay_graph
 from torchgeom_rep.graphs.graph import Graph
+from torchgeom_rep.graphs.keops import heat_kernel_laplacian
+from torchgeom_rep.graphs.laplacian import dirichlet_energy, laplacian
 from torchgeom_rep.graphs.neighbors import Neighbors, knn, knn_graph, radius_graph
+from torchgeom_rep.graphs.tangents import connection_laplacian, connections, tangent_frames
 from torchgeom_rep.graphs.tree import spanning_tree
 from torchgeom_rep.losses.aetv2 import AETv2Loss, aetv2_loss, aetv2_terms
 from torchgeom_rep.losses.gmc import GMCLoss, gmc_loss
 from torchgeom_rep.losses.rotations import nearest_rotation, rotation_angle
+from torchgeom_rep.manifold.eigenmaps import Eigenmaps, laplacian_eigenmaps
+from torchgeom_rep.manifold.eigensolver import lowest_eigenpairs
+from torchgeom_rep.manifold.factors import Factors, geomancer
+from torchgeom_rep.manifold.products import sample_product, subspace_error
+from torchgeom_rep.manifold.vector_diffusion import vector_diffusion_maps
 from torchgeom_rep.metrics.analysis import Analysis
 from torchgeom_rep.metrics.dca import dca
 from torchgeom_rep.metrics.diagnostics import effective_rank, partner_retrieval
@@ -27,6 +35,7 @@ if TYPE_CHECKING:
     from torchgeom_rep.metrics.classes import DCA, GeomCA
     from torchgeom_rep.models.modules import AETModule, GMCModule
     from torchgeom_rep.plots.analysis import plot_components, plot_graph
+    from torchgeom_rep.plots.spectral import plot_embedding, plot_spectrum
 
 # These take seconds to import Lightning, torchmetrics or matplotlib, so they load on first use.
 _LAZY = {
@@ -34,6 +43,7 @@ _LAZY = {
     "metrics.classes": ["DCA", "GeomCA"],
     "models.modules": ["AETModule", "GMCModule"],
     "plots.analysis": ["plot_components", "plot_graph"],
+    "plots.spectral": ["plot_embedding", "plot_spectrum"],
 }
 
 __all__ = [
@@ -46,6 +56,8 @@ __all__ = [
     "Concatenate",
     "DCACallback",
     "DelaunayGraph",
+    "Eigenmaps",
+    "Factors",
     "GMCLoss",
     "GMCModel",
     "GMCModule",
@@ -61,22 +73,36 @@ __all__ = [
     "aetv2_terms",
     "build_info",
     "connected_components",
+    "connection_laplacian",
+    "connections",
     "dca",
     "delaunay_graph",
+    "dirichlet_energy",
     "effective_rank",
+    "geomancer",
     "geomca",
     "gmc_loss",
+    "heat_kernel_laplacian",
     "knn",
     "knn_graph",
+    "laplacian",
+    "laplacian_eigenmaps",
+    "lowest_eigenpairs",
     "nearest_rotation",
     "overlap",
     "partner_retrieval",
     "plot_components",
+    "plot_embedding",
     "plot_graph",
+    "plot_spectrum",
     "radius_graph",
     "random_homographies",
     "rotation_angle",
+    "sample_product",
     "spanning_tree",
+    "subspace_error",
+    "tangent_frames",
+    "vector_diffusion_maps",
     "warp",
 ]
 

@@ -31,10 +31,10 @@ class Graph:
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, num_edges={self.edge_index.shape[1]})"
 
 
-def graph_on(points: Tensor, neighbors: Tensor, centers: Tensor, lengths: Tensor, metric: str = "euclidean") -> Graph:
+def graph_on(points: Tensor, neighbors: Tensor, centers: Tensor, lengths: Tensor) -> Graph:
     """Hands the kernels' edges back on the device of the user's ``points``."""
     edge_index = torch.stack([neighbors, centers]).to(points.device)
-    return Graph(edge_index, with_gradient(lengths, points, edge_index[0], points, edge_index[1], metric), len(points))
+    return Graph(edge_index, with_gradient(lengths, points, edge_index[0], points, edge_index[1]), len(points))
 
 
 def both_directions(
@@ -46,14 +46,16 @@ def both_directions(
     return keys % num_nodes, keys // num_nodes, torch.cat([lengths, lengths, lengths.new_zeros(len(loops))])[order]
 
 
-def with_gradient(lengths: Tensor, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor, metric: str) -> Tensor:
+def with_gradient(
+    lengths: Tensor, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor, cosine: bool = False
+) -> Tensor:
     """The known distances from ``a[a_rows]`` to ``b[b_rows]``, as a function of ``a`` and ``b``. Padding is inf."""
     lengths = lengths.to(torch.promote_types(a.dtype, b.dtype)).to(a.device)
     if not (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)):
         return lengths
-    if metric == "cosine":
+    if cosine:
         a, b = directions(a), directions(b)
-    return _KnownLengths.apply(lengths, a, a_rows, b, b_rows, metric == "cosine")
+    return _KnownLengths.apply(lengths, a, a_rows, b, b_rows, cosine)
 
 
 class _KnownLengths(torch.autograd.Function):

@@ -7,10 +7,14 @@ import torch
 from torch import Tensor
 
 from torchgeom_rep.graphs.cloud import Cloud
-from torchgeom_rep.graphs.graph import Graph, both_directions, graph_on, with_gradient
+from torchgeom_rep.graphs.graph import Graph, both_directions, with_gradient
+from torchgeom_rep.graphs.keops import FORMULAS, Formula, FormulaSearch
 from torchgeom_rep.graphs.search import Search, Tags
 from torchgeom_rep.graphs.space import Space
-from torchgeom_rep.inputs import TensorLike, as_ids, as_integer, as_number, as_points, check_alike
+from torchgeom_rep.inputs import TensorLike, as_ids, as_integer, as_number, as_points, check_alike, check_choice
+from torchgeom_rep.native.library import kernel_device
+
+Metric = str | Formula
 
 
 class Neighbors(NamedTuple):
@@ -25,7 +29,7 @@ def knn(
     k: int,
     *,
     queries: TensorLike | None = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     batch: TensorLike | None = None,
     query_batch: TensorLike | None = None,
 ) -> Neighbors:
@@ -38,7 +42,8 @@ def knn(
         k: Any number below ``N``, or up to ``N`` with ``queries``.
         queries: ``[Q, D]`` points whose neighbours are wanted instead.
         metric: ``"euclidean"``, or ``"cosine"`` for one minus the cosine similarity. Under it a zero vector is at
-            distance 0 from other zero vectors and 1 from everything else.
+            distance 0 from other zero vectors and 1 from everything else. With KeOps, also ``"manhattan"``,
+            ``"poincare"``, or a function that gives the distance between two KeOps LazyTensors.
         batch: ``[N]`` integers in any order. Only points of the same group are neighbours, and a group that is
             too small is padded with distance inf and index -1.
         query_batch: ``[Q]``, the group of each query.
@@ -54,14 +59,13 @@ def knn(
     k = _as_k(k, len(points), counts_self=queries is not None)
     search = _search(points, metric, batch, queries, query_batch)
     distances, indices = search.nearest(k)
-    distances, indices = search.rows.space.to_metric(distances), indices.to(points.device)
-    queries = points if queries is None else queries
-    centers = torch.arange(len(queries), device=points.device)[:, None].expand(-1, k)
-    return Neighbors(with_gradient(distances, points, indices, queries, centers, metric), indices)
+    indices = indices.to(points.device)
+    centers = torch.arange(len(indices), device=points.device)[:, None].expand(-1, k)
+    return Neighbors(search.lengths(distances, indices, centers), indices)
 
 
 def knn_graph(
-    points: TensorLike, k: int, *, metric: str = "euclidean", batch: TensorLike | None = None, loop: bool = False
+    points: TensorLike, k: int, *, metric: Metric = "euclidean", batch: TensorLike | None = None, loop: bool = False
 ) -> Graph:
     """The directed graph with an edge to each of ``[N, D]`` points from its ``k`` nearest, nearest first.
 
@@ -79,7 +83,7 @@ def radius_graph(
     points: TensorLike,
     radius: float,
     *,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     batch: TensorLike | None = None,
     loop: bool = False,
     max_neighbors: int | None = None,
@@ -98,9 +102,7 @@ def radius_graph(
         k = min(as_integer(max_neighbors, "max_neighbors", 1), len(points))
         return _nearest_graph(points, k, radius, metric, batch, loop)
     search = _search(points, metric, batch)
-    space = search.rows.space
-    neighbors, centers, lengths = both_directions(*search.radius_pairs(space.from_metric(radius)), len(points), loop)
-    return graph_on(points, neighbors, centers, space.to_metric(lengths), metric)
+    return _graph(points, search, *search.within(radius, loop))
 
 
 def _as_k(k: int, count: int, *, counts_self: bool) -> int:
@@ -111,37 +113,71 @@ def _as_k(k: int, count: int, *, counts_self: bool) -> int:
     return k
 
 
-def _nearest_graph(points: Tensor, k: int, radius: float, metric: str, batch: TensorLike | None, loop: bool) -> Graph:
+def _nearest_graph(
+    points: Tensor, k: int, radius: float, metric: Metric, batch: TensorLike | None, loop: bool
+) -> Graph:
     search = _search(points, metric, batch)
-    space = search.rows.space
-    distances, neighbors = search.nearest(max(k - loop, 1), space.from_metric(radius))
+    distances, neighbors = search.nearest(max(k - loop, 1), radius)
     centers = torch.arange(len(points), device=neighbors.device)[:, None]
     if loop:
         distances = torch.nn.functional.pad(distances, (1, 0))[:, :k]
         neighbors = torch.cat([centers, neighbors], dim=1)[:, :k]
-    edges = [values.flatten() for values in (neighbors, centers.expand(-1, k), space.to_metric(distances))]
+    edges = [values.flatten() for values in (neighbors, centers.expand(-1, k), distances)]
     if batch is not None or radius < math.inf:
         found = (edges[0] >= 0).nonzero()[:, 0]
         edges = [values[found] for values in edges]
-    return graph_on(points, edges[0], edges[1], edges[2], metric)
+    return _graph(points, search, *edges)
+
+
+def _graph(
+    points: Tensor, search: "MetricSearch | FormulaSearch", neighbors: Tensor, centers: Tensor, known: Tensor
+) -> Graph:
+    edge_index = torch.stack([neighbors, centers]).to(points.device)
+    return Graph(edge_index, search.lengths(known, edge_index[0], edge_index[1]), len(points))
 
 
 def _search(
     points: Tensor,
-    metric: str,
+    metric: Metric,
     batch: TensorLike | None,
     queries: Tensor | None = None,
     query_batch: TensorLike | None = None,
-) -> Search:
+) -> "MetricSearch | FormulaSearch":
+    if not callable(metric):
+        check_choice(metric, "metric, if not a function,", ("euclidean", "cosine", *FORMULAS))
     if (query_batch is not None) != (batch is not None and queries is not None):
         raise ValueError("query_batch must be given exactly when both batch and queries are")
-    space, sets = Space.of(*([points] if queries is None else [points, queries]), metric=metric)
-    tags: list[Tensor | None] = [None, None]
+    sets, tags, device = [points] if queries is None else [points, queries], None, kernel_device(points.device)
     if batch is not None:
-        groups = [as_ids(batch, "batch", len(points), sets[0].device)]
+        groups = [as_ids(batch, "batch", len(points), device)]
         if query_batch is not None:
-            groups.append(as_ids(query_batch, "query_batch", len(sets[1]), sets[0].device))
+            groups.append(as_ids(query_batch, "query_batch", len(sets[1]), device))
         tags = list(torch.cat(groups).unique(return_inverse=True)[1].int().split([len(ids) for ids in groups]))
-    columns = Cloud.of(sets[0], space, tags[0])
-    rows = columns if queries is None else Cloud.of(sets[1], columns.frame, tags[1])
-    return Search(rows, columns, Tags.ANY if batch is None else Tags.EQUAL)
+    return (
+        FormulaSearch(metric, sets, tags)
+        if callable(metric) or metric in FORMULAS
+        else MetricSearch(metric, sets, tags)
+    )
+
+
+class MetricSearch:
+    """Neighbours among the first of ``sets`` for the last, under a metric that the kernels have."""
+
+    def __init__(self, metric: str, sets: list[Tensor], tags: list[Tensor] | None) -> None:
+        self.points, self.queries, self.cosine = sets[0], sets[-1], metric == "cosine"
+        self.space, prepared = Space.of(*sets, cosine=self.cosine)
+        columns = Cloud.of(prepared[0], self.space, tags[0] if tags else None)
+        rows = columns if len(sets) == 1 else Cloud.of(prepared[1], columns.frame, tags[1] if tags else None)
+        self.search = Search(rows, columns, Tags.EQUAL if tags else Tags.ANY)
+
+    def nearest(self, k: int, radius: float = math.inf) -> tuple[Tensor, Tensor]:
+        distances, indices = self.search.nearest(k, self.space.from_metric(radius))
+        return self.space.to_metric(distances), indices
+
+    def within(self, radius: float, loop: bool) -> tuple[Tensor, Tensor, Tensor]:
+        first, second, distances = self.search.radius_pairs(self.space.from_metric(radius))
+        return both_directions(first, second, self.space.to_metric(distances), len(self.points), loop)
+
+    def lengths(self, known: Tensor, neighbors: Tensor, centers: Tensor) -> Tensor:
+        """The known distances, on the user's device and with gradients."""
+        return with_gradient(known, self.points, neighbors, self.queries, centers, self.cosine)

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchgeom_rep.inputs import check_choice
 from torchgeom_rep.native import ops
 from torchgeom_rep.native.library import kernel_device
-
-METRICS = ("euclidean", "cosine")
 
 
 def for_kernels(points: Tensor) -> Tensor:
@@ -37,11 +34,10 @@ class Space:
     marked: bool = False
 
     @staticmethod
-    def of(*sets: Tensor, metric: str = "euclidean") -> tuple["Space", list[Tensor]]:
+    def of(*sets: Tensor, cosine: bool = False) -> tuple["Space", list[Tensor]]:
         """The space of some checked sets of points, and the sets as the kernels take them."""
-        check_choice(metric, "metric", METRICS)
         prepared = [for_kernels(points) for points in sets]
-        if metric == "cosine":
+        if cosine:
             prepared = [directions(points.double()) for points in prepared]
             zeros = [(points == 0).all(1, keepdim=True) for points in prepared]
             marked = any(zero.any() for zero in zeros)

@@ -101,6 +101,13 @@ edge_moments = _define(
     "Tensor! moments",
 )
 
+laplacian_step = _define(
+    "laplacian_step",
+    "Tensor offsets, Tensor neighbors, Tensor diagonal, Tensor links, int dim, bool matrices, Tensor x, "
+    "Tensor! previous, float a, float b, float c",
+)
+singular_rows = _define("singular_rows", "Tensor! rows, Tensor offsets, int width, int kept")
+
 _COMPARISON = "Tensor predicted, Tensor target, float[] limits, float residual_weight"
 _POOLS = "Tensor columns, Tensor? valid, SymInt width, SymInt first_row, SymInt rows, Tensor! scratch"
 

@@ -1,0 +1,54 @@
+"""Inputs for the benchmarks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from torchgeom_rep.files import read_embeddings
+
+
+@dataclass
+class Points:
+    kind: str
+    count: int
+    width: int
+    make: Callable[[], torch.Tensor]
+
+    def __str__(self):
+        return f"{self.kind} {self.count:,} x {self.width:,}"
+
+
+def synthetic(kind, count, width):
+    def make():
+        generator = torch.Generator().manual_seed(count + width)
+
+        def noise(*shape):
+            return torch.randn(*shape, generator=generator)
+
+        def choices(options):
+            return options[torch.randint(len(options), (count,), generator=generator)]
+
+        return {
+            "gaussian": lambda: noise(count, width),
+            "clustered": lambda: (
+                noise(count, width) * choices(noise(30, 1).mul(0.3).exp()) + 3 * choices(noise(30, width))
+            ),
+            "low-dimensional": lambda: (noise(count, 4) @ noise(4, width)).tanh(),
+            "duplicates": lambda: choices(noise(max(count // 50, 10), width)),
+        }[kind]()
+
+    return Points(kind, count, width, make)
+
+
+def from_file(source):
+    points = read_embeddings(source).float()
+    return Points(Path(source).stem, *points.shape, lambda: points)
+
+
+def share_equal(first, second, tolerance=1e-4):
+    """The share of entries that agree to ``tolerance`` of the largest."""
+    first, second = (np.asarray(torch.as_tensor(values).detach().cpu(), float) for values in (first, second))
+    return np.mean(np.abs(first - second) <= tolerance * np.abs(first).max()) if first.shape == second.shape else 0

@@ -1,0 +1,148 @@
+"""Tangent frames, the connections between them, and the Laplacians that these define."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchgeom_rep.graphs.components import checked_edges
+from torchgeom_rep.graphs.graph import Graph
+from torchgeom_rep.graphs.laplacian import Adjacency
+from torchgeom_rep.graphs.operators import GraphOperator
+from torchgeom_rep.graphs.space import Space, for_kernels
+from torchgeom_rep.inputs import TensorLike, as_integer, as_points, as_real, check_choice, check_memory
+from torchgeom_rep.native import ops
+
+MAX_DIM = 32
+ORDERS = ("vector", "matrix", "trace_free")
+_BLOCK_VALUES = 2**22
+
+
+def tangent_frames(points: TensorLike, graph: Graph, dim: int) -> Tensor:
+    """``[N, D, dim]`` orthonormal frames: the top right singular vectors of each point's offsets to its neighbours.
+
+    The graph is symmetrised. Where the offsets span too little, the frame is completed from the coordinate axes.
+
+    >>> import torch, torchgeom_rep as tg
+    >>> line = torch.arange(5.0)[:, None] * torch.tensor([3.0, 4.0])
+    >>> tg.tangent_frames(line, tg.knn_graph(line, 2), dim=1)[0].abs().T
+    tensor([[0.6000, 0.8000]])
+    """
+    points = as_points(points, "points")
+    if len(points) != graph.num_nodes:
+        raise ValueError(f"graph must have a node for each of {len(points)} points, got {graph.num_nodes}")
+    return frames_of(points, Adjacency.of(graph), as_dim(dim, points)).to(points.dtype).to(points.device)
+
+
+def as_dim(dim: int, points: Tensor) -> int:
+    return as_integer(dim, f"dim, for points of width {points.shape[1]},", 1, min(points.shape[1], MAX_DIM))
+
+
+def frames_of(points: Tensor, adjacency: Adjacency, dim: int) -> Tensor:
+    space, (points,) = Space.of(points)
+    count, width = points.shape
+    check_memory(8 * count * width * dim, points.device, f"{count:,} tangent frames", "reduce the width or dim")
+    neighbors, centers, offsets = (
+        for_kernels(v) for v in (adjacency.neighbors, adjacency.centers, adjacency.offsets())
+    )
+    frames = points.new_empty(count, width, dim, dtype=torch.float64)
+    size = max(_BLOCK_VALUES // (width * max(len(centers) // count, dim)), 1)
+    for first in range(0, count, size):
+        bounds = offsets[first : first + size + 1]
+        starts = torch.nn.functional.pad(bounds.diff().clamp_min(dim).cumsum(0), (1, 0))
+        edges = torch.arange(int(bounds[0]), int(bounds[-1]), device=points.device)
+        rows = frames.new_zeros(int(starts[-1]), width)
+        differences = points[neighbors[edges]].double() - points[centers[edges]]
+        rows[edges + (starts - bounds)[centers[edges] - first]] = differences * space.scale
+        ops.singular_rows(rows, starts, width, dim)
+        frames[first : first + size] = rows[starts[:-1, None] + torch.arange(dim, device=rows.device)].mT
+    return frames
+
+
+def polar_factors(matrices: Tensor) -> Tensor:
+    """The orthogonal matrix nearest to each of ``[B, dim, dim]`` float64 matrices."""
+    count, dim, _ = matrices.shape
+    rows = torch.cat([matrices, torch.eye(dim, dtype=torch.float64, device=matrices.device).expand_as(matrices)], dim=2)
+    ops.singular_rows(rows.view(-1, 2 * dim), torch.arange(count + 1, device=rows.device) * dim, dim, dim)
+    return rows[..., dim:].mT @ rows[..., :dim]
+
+
+def connections(graph: Graph, frames: TensorLike) -> Tensor:
+    """``[E, dim, dim]``: for each edge from neighbour ``j`` to centre ``i``, the polar factor of ``F_j^T F_i``.
+
+    Its transpose carries a tangent vector from ``j``'s frame to ``i``'s. ``frames`` are from `tangent_frames`.
+
+    >>> import torch, torchgeom_rep as tg
+    >>> points = torch.rand(9, 3)
+    >>> graph = tg.knn_graph(points, 4)
+    >>> tg.connections(graph, tg.tangent_frames(points, graph, 2)).shape
+    torch.Size([36, 2, 2])
+    """
+    frames = _as_frames(frames, graph)
+    return (
+        _connections(for_kernels(frames).double(), *for_kernels(checked_edges(graph)))
+        .to(frames.dtype)
+        .to(frames.device)
+    )
+
+
+def _as_frames(frames: TensorLike, graph: Graph) -> Tensor:
+    frames = as_real(frames, "frames")
+    if frames.ndim != 3 or len(frames) != graph.num_nodes or not 1 <= frames.shape[2] <= MAX_DIM:
+        raise ValueError(
+            f"frames must be [{graph.num_nodes}, D, dim] with dim up to {MAX_DIM}, got {tuple(frames.shape)}"
+        )
+    return as_points(frames, "frames", flatten=True).view_as(frames)
+
+
+def _connections(frames: Tensor, neighbors: Tensor, centers: Tensor) -> Tensor:
+    dim = frames.shape[2]
+    check_memory(8 * len(centers) * dim**2, frames.device, f"{len(centers):,} connections", "lower k or dim")
+    result, size = frames.new_empty(len(centers), dim, dim), max(_BLOCK_VALUES // frames[0].numel(), 1)
+    for block, j, i in zip(result.split(size), neighbors.split(size), centers.split(size), strict=True):
+        # An edge's two directions share one decomposition, so they are exact transposes even where it is not unique.
+        factors = polar_factors(frames[j.minimum(i)].mT @ frames[j.maximum(i)])
+        torch.where((j < i)[:, None, None], factors, factors.mT, out=block)
+    return result
+
+
+def connection_laplacian(graph: Graph, frames: TensorLike, *, order: str = "vector") -> GraphOperator:
+    """The Laplacian on tangent vectors or matrices, as an operator for ``@`` and `lowest_eigenpairs`.
+
+    It keeps only the `connections` ``Q`` of the symmetrised graph. Values are laid out node after node.
+
+    Args:
+        graph: Any `Graph`.
+        frames: From `tangent_frames`.
+        order: ``"vector"`` sums ``v_i - Q^T v_j`` over the neighbours. ``"matrix"`` sums ``S_i - Q^T S_j Q``.
+            ``"trace_free"`` restricts that to symmetric trace-free matrices, in the operator's ``basis``.
+
+    >>> import torch, torchgeom_rep as tg
+    >>> points = torch.rand(50, 4)
+    >>> graph = tg.knn_graph(points, 6)
+    >>> tg.connection_laplacian(graph, tg.tangent_frames(points, graph, 3), order="trace_free")
+    GraphOperator(shape=(250, 250))
+    """
+    check_choice(order, "order", ORDERS)
+    return operator_on(Adjacency.of(graph), for_kernels(_as_frames(frames, graph)).double(), order)
+
+
+def operator_on(adjacency: Adjacency, frames: Tensor, order: str, normalization: str | None = None) -> GraphOperator:
+    """Only the vector Laplacian can be normalised."""
+    scalar = GraphOperator.of_adjacency(adjacency, normalization)
+    links = _connections(frames, scalar.adjacency.neighbors, scalar.adjacency.centers)
+    basis = _trace_free_basis(frames.shape[2]).to(frames) if order == "trace_free" else None
+    return GraphOperator(scalar.adjacency, scalar.diagonal, links.mul_(scalar.links), order != "vector", basis)
+
+
+def _trace_free_basis(dim: int) -> Tensor:
+    if dim < 2:
+        raise ValueError(f"trace-free matrices need dim of at least 2, got {dim}")
+    matrices = []
+    for i in range(1, dim):
+        for j in range(i):
+            matrices.append(torch.zeros(dim, dim, dtype=torch.float64, device="cpu"))
+            matrices[-1][i, j] = matrices[-1][j, i] = math.sqrt(0.5)
+        diagonal = torch.tensor([1.0] * i + [-i] + [0.0] * (dim - i - 1), dtype=torch.float64, device="cpu")
+        matrices.append((diagonal / diagonal.norm()).diag())
+    return torch.stack(matrices, dim=2).flatten(0, 1)

@@ -1,0 +1,1 @@
+"""Spectral methods: the eigensolver, eigenmaps, vector diffusion maps and GEOMANCER."""
