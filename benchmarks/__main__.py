@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import data, harness, report
 
-GROUPS = ("graphs", "measures", "losses")
+GROUPS = ("graphs", "measures", "other_measures", "losses", "spectral")
 
 
 def main():

@@ -56,7 +56,7 @@ def page(results):
     gpu = "**No GPU has run these benchmarks, so there is no GPU figure.**"
     lines = [INTRODUCTION.format(**hardware, gpu=gpu if hardware["device"] == "cpu" else f"GPU: {hardware['device']}.")]
     for group, rows in results["groups"].items():
-        lines += ["", f"## {group.capitalize()}", "", *HEADER, *map(line, rows.values())]
+        lines += ["", f"## {group.capitalize().replace('_', ' ')}", "", *HEADER, *map(line, rows.values())]
     rows = [row for rows in results["groups"].values() for row in rows.values()]
     behind = [row for row in rows if row["peers"] and fastest_peer(row)[1]["seconds"] < 2 * row["seconds"]]
     lines += ["", "## Where the lead is under two times", ""]

@@ -99,3 +99,16 @@ def test_the_installed_command_prints_a_table_and_plots(sets):
     command = [Path(sys.executable).with_name("torchgeom-rep"), "compare", "sets.npz:real", "sets.npz:fake"]
     assert repr(tg.dca(*sets)) in subprocess.check_output([*command, "--plot", "picture.png"], text=True)
     assert imread("picture.png").std() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("measure", "options", "text"),
+    [
+        ("prdc", ["--k=2"], "coverage="),
+        ("overlap", [], "p_value="),
+        ("geometry_score", ["--num-draws=3", "--plot=a.svg"], "holes"),
+    ],
+)
+def test_the_other_measures(capsys, measure, options, text):
+    assert main(["compare", "sets.npz:real", "sets.npz:fake", "--measure", measure, *options]) == 0
+    assert text in capsys.readouterr().out

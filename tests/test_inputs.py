@@ -18,7 +18,13 @@ BUILDERS = {
     "spanning_tree": tg.spanning_tree,
     "delaunay_graph": partial(tg.delaunay_graph, num_rays=50),
 }
-MEASURES = {"dca": partial(tg.dca, num_rays=50), "geomca": tg.geomca, "overlap": tg.overlap}
+MEASURES = {
+    "dca": partial(tg.dca, num_rays=50),
+    "geomca": tg.geomca,
+    "overlap": tg.overlap,
+    "prdc": tg.prdc,
+    "geometry_score": partial(tg.geometry_score, num_landmarks=4, num_draws=3),
+}
 every_builder = pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
 every_measure = pytest.mark.parametrize("measure", MEASURES.values(), ids=MEASURES)
 
@@ -94,8 +100,8 @@ def test_builders_refuse_what_is_not_finite(points, build, value):
 @pytest.mark.parametrize(
     ("evaluation", "message"),
     [
-        (torch.full((5, 9), torch.nan), "evaluation has NaN"),
-        (torch.zeros(5, 8), "same width, got 9 and 8"),
+        (torch.full((9, 9), torch.nan), "evaluation has NaN"),
+        (torch.zeros(9, 8), "same width, got 9 and 8"),
         (torch.zeros(0, 9), r"evaluation must have at least \d rows, got shape \(0, 9\)"),
         (torch.zeros(5), r"evaluation must have shape \[N, D\]"),
         (torch.zeros(5, 9, dtype=torch.complex64), "dense real tensor"),

@@ -11,6 +11,7 @@ import torch
 
 from torchgeom_rep.files import read_embeddings
 from torchgeom_rep.metrics.analysis import Analysis
+from torchgeom_rep.metrics.geometry_score import GeometryScore
 from torchgeom_rep.metrics.measures import MEASURES, measure_named
 
 
@@ -58,7 +59,7 @@ def _compare(arguments: argparse.Namespace) -> None:
                 )
             options[option] = value
     measure = measure_named(arguments.measure, **options)
-    if arguments.plot and arguments.measure not in ("dca", "geomca"):
+    if arguments.plot and arguments.measure not in ("dca", "geomca", "geometry_score"):
         raise ValueError(f"--plot has no picture for {arguments.measure}")
     try:
         device = torch.empty(0, device=arguments.device).device
@@ -76,6 +77,10 @@ def _compare(arguments: argparse.Namespace) -> None:
         from torchgeom_rep.plots.analysis import plot_analysis  # loads matplotlib
 
         plot_analysis(result, sets[0], sets[1]).savefig(arguments.plot)
+    elif arguments.plot and isinstance(result, GeometryScore):
+        from torchgeom_rep.plots.measures import plot_living_times
+
+        plot_living_times(result).savefig(arguments.plot)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

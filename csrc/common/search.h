@@ -57,6 +57,10 @@ struct Search : SearchArgs {
     return distance(rows.points, rows.ids[row], columns.points, columns.ids[column], metric);
   }
 
+  TG_DEVICE bool within(int64_t row, int64_t column, float estimate, double radius) const {
+    return estimate < errors.lowest_estimate(rows.norms[row], scaled(radius)) || exact(row, column) <= radius;
+  }
+
   TG_DEVICE bool tags_allow(int64_t row, int64_t column) const {
     return tag_rule == TagRule::none || (rows.tags[row] == columns.tags[column]) == (tag_rule == TagRule::equal);
   }
@@ -84,6 +88,15 @@ struct Search : SearchArgs {
     return sum;
   }
 };
+
+// Gives each row of the search's range the first bound radius(its id).
+template <class Radius>
+void open_rows(Context& context, const Search& search, Radius radius) {
+  parallel_for(context, (search.last_leaf - search.first_leaf) * kLeaf, 4096, [=] TG_LAMBDA(int64_t offset) {
+    const int64_t row = search.first_leaf * kLeaf + offset;
+    search.open(row, row < search.rows.size() ? radius(search.rows.ids[row]) : 0);
+  });
+}
 
 // Yields the column leaves that a node of rows may need: its nearest leaf, that leaf's sibling, its cousins,
 // and so on. Step s reaches the leaf `home ^ s`, so a subtree is a run of steps and no stack is needed.

@@ -7,7 +7,7 @@
 
 #define TG_ANYWHERE inline __attribute__((always_inline))
 #define TG_DEVICE inline
-#define TG_LAMBDA [=]
+#define TG_LAMBDA
 #define TG_UNROLL _Pragma("GCC unroll 32")
 #define TG_SIMD _Pragma("omp simd")
 
@@ -49,6 +49,11 @@ inline bool atomic_replace(int32_t* address, int32_t expected, int32_t value) {
 }
 
 inline void atomic_or(uint32_t* address, uint32_t bits) { __atomic_fetch_or(address, bits, __ATOMIC_RELAXED); }
+
+inline void atomic_min(unsigned long long* address, unsigned long long value) {
+  for (auto seen = atomic_load(address); value < seen;)
+    if (__atomic_compare_exchange_n(address, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) return;
+}
 
 inline int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
 inline int count_bits(uint32_t bits) { return __builtin_popcount(bits); }

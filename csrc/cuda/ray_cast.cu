@@ -78,8 +78,8 @@ TG_DEVICE void cast_far(const CastArgs& args, int64_t thread) {
 template <class T>
 void cast(const CastArgs& args, Context& context) {
   const int64_t lines = args.hits.rows * args.table.lines();
-  parallel_for(context, lines, 1, TG_LAMBDA(int64_t thread) { cast_near<T>(args, thread); });
-  parallel_for(context, 2 * lines, 1, TG_LAMBDA(int64_t thread) { cast_far<T>(args, thread); });
+  parallel_for(context, lines, 1, [=] TG_LAMBDA(int64_t thread) { cast_near<T>(args, thread); });
+  parallel_for(context, 2 * lines, 1, [=] TG_LAMBDA(int64_t thread) { cast_far<T>(args, thread); });
 }
 
 TG_KERNEL(cast_rays, CastArgs) { TG_FOR_KIND(args.weights, cast, args, context); }

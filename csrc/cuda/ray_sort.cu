@@ -46,17 +46,16 @@ void sort_groups(const SortedLines& table, Context& context) {
   static_assert(kChunkLines % kSortWarps == 0);
   const int64_t lists = table.groups() * table.lines();
   launch(context, sort_kernel<T>, lists / kSortWarps, kSortWarps * kWarp, table);
-  parallel_for(
-      context, lists, 1, TG_LAMBDA(int64_t list) {
-        const int64_t group = list / table.lines(), line = list % table.lines();
-        T highest = -kFarthest<T>, lowest = kFarthest<T>;
-        for (int level = 0; level < table.levels(); ++level) {
-          pass_record<0>(highest, table.level<T>(group, level)[line]);
-          pass_record<1>(lowest, table.level<T>(group, table.levels() - 1 - level)[line]);
-        }
-        table.extent<T>(group, 0)[line] = highest;
-        table.extent<T>(group, 1)[line] = lowest;
-      });
+  parallel_for(context, lists, 1, [=] TG_LAMBDA(int64_t list) {
+    const int64_t group = list / table.lines(), line = list % table.lines();
+    T highest = -kFarthest<T>, lowest = kFarthest<T>;
+    for (int level = 0; level < table.levels(); ++level) {
+      pass_record<0>(highest, table.level<T>(group, level)[line]);
+      pass_record<1>(lowest, table.level<T>(group, table.levels() - 1 - level)[line]);
+    }
+    table.extent<T>(group, 0)[line] = highest;
+    table.extent<T>(group, 1)[line] = lowest;
+  });
 }
 
 TG_KERNEL(sort_lines, SortedLines) { TG_FOR_KIND(args.projections, sort_groups, args, context); }

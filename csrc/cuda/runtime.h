@@ -8,7 +8,7 @@
 
 #define TG_ANYWHERE __host__ __device__ __forceinline__
 #define TG_DEVICE __device__ __forceinline__
-#define TG_LAMBDA [=] __device__
+#define TG_LAMBDA __device__
 #define TG_UNROLL _Pragma("unroll")
 #define TG_SIMD _Pragma("unroll")
 
@@ -69,6 +69,10 @@ TG_DEVICE bool atomic_replace(int32_t* address, int32_t expected, int32_t value)
 }
 
 TG_DEVICE void atomic_or(uint32_t* address, uint32_t bits) { atomicOr(address, bits); }
+
+TG_DEVICE void atomic_min(unsigned long long* address, unsigned long long value) {
+  if (value < atomic_load(address)) atomicMin(address, value);
+}
 
 TG_DEVICE int lowest_bit(uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 TG_DEVICE int count_bits(uint32_t bits) { return __popc(bits); }

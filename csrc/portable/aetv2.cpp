@@ -69,16 +69,15 @@ struct ForwardArgs {
 
 template <class T>
 void forward(const ForwardArgs& args, Context& context) {
-  parallel_for(
-      context, ceil_div(args.predicted.rows, kBatch), 256 / kBatch, TG_LAMBDA(int64_t batch) {
-        const int64_t first = batch * kBatch;
-        const Comparison comparison(read_matrices(args.predicted.as<T>(), first),
-                                    read_matrices(args.target.as<T>(), first), args.limits);
-        const V angle = comparison.angle(), residual = comparison.residual();
-        write_column(args.losses.as<T>(), first, 0, angle + args.residual_weight * residual);
-        write_column(args.angles.as<T>(), first, 0, angle);
-        write_column(args.residuals.as<T>(), first, 0, residual);
-      });
+  parallel_for(context, ceil_div(args.predicted.rows, kBatch), 256 / kBatch, [=] TG_LAMBDA(int64_t batch) {
+    const int64_t first = batch * kBatch;
+    const Comparison comparison(read_matrices(args.predicted.as<T>(), first), read_matrices(args.target.as<T>(), first),
+                                args.limits);
+    const V angle = comparison.angle(), residual = comparison.residual();
+    write_column(args.losses.as<T>(), first, 0, angle + args.residual_weight * residual);
+    write_column(args.angles.as<T>(), first, 0, angle);
+    write_column(args.residuals.as<T>(), first, 0, residual);
+  });
 }
 
 TG_KERNEL(aetv2_forward, ForwardArgs) { TG_FOR_KIND(args.predicted, forward, args, context); }
@@ -93,27 +92,25 @@ struct BackwardArgs {
 
 template <class T>
 void backward(const BackwardArgs& args, Context& context) {
-  parallel_for(
-      context, ceil_div(args.predicted.rows, kBatch), 256 / kBatch, TG_LAMBDA(int64_t batch) {
-        const int64_t first = batch * kBatch;
-        const auto incoming = [&](const Reals& values) {
-          return each_lane(
-              [&](int lane) { return values.data ? values.as<T>()[lesser(first + lane, values.rows - 1)] : 0; });
-        };
-        const Comparison c(read_matrices(args.predicted.as<T>(), first), read_matrices(args.target.as<T>(), first),
-                           args.limits);
-        const V for_loss = incoming(args.for_losses);
-        const V for_angle = for_loss + incoming(args.for_angles);
-        const V for_residual = for_loss * args.residual_weight + incoming(args.for_residuals);
-        const Mat3 for_product =
-            c.through_scaling(c.angle_gradient() * for_angle + c.difference() * (2 * for_residual));
-        write_matrices(args.for_predicted.as<T>(), first, cofactors(c.target) * for_product * c.predicted_scale);
-        if (!args.for_target.data) return;
-        const Mat3 g = c.predicted * transposed(for_product), &t = c.target;  // for the target's cofactors
-        const Mat3 for_target{cross(t.y, g.z) + cross(g.y, t.z), cross(t.z, g.x) + cross(g.z, t.x),
-                              cross(t.x, g.y) + cross(g.x, t.y)};
-        write_matrices(args.for_target.as<T>(), first, for_target * c.target_scale);
-      });
+  parallel_for(context, ceil_div(args.predicted.rows, kBatch), 256 / kBatch, [=] TG_LAMBDA(int64_t batch) {
+    const int64_t first = batch * kBatch;
+    const auto incoming = [&](const Reals& values) {
+      return each_lane(
+          [&](int lane) { return values.data ? values.as<T>()[lesser(first + lane, values.rows - 1)] : 0; });
+    };
+    const Comparison c(read_matrices(args.predicted.as<T>(), first), read_matrices(args.target.as<T>(), first),
+                       args.limits);
+    const V for_loss = incoming(args.for_losses);
+    const V for_angle = for_loss + incoming(args.for_angles);
+    const V for_residual = for_loss * args.residual_weight + incoming(args.for_residuals);
+    const Mat3 for_product = c.through_scaling(c.angle_gradient() * for_angle + c.difference() * (2 * for_residual));
+    write_matrices(args.for_predicted.as<T>(), first, cofactors(c.target) * for_product * c.predicted_scale);
+    if (!args.for_target.data) return;
+    const Mat3 g = c.predicted * transposed(for_product), &t = c.target;  // for the target's cofactors
+    const Mat3 for_target{cross(t.y, g.z) + cross(g.y, t.z), cross(t.z, g.x) + cross(g.z, t.x),
+                          cross(t.x, g.y) + cross(g.x, t.y)};
+    write_matrices(args.for_target.as<T>(), first, for_target * c.target_scale);
+  });
 }
 
 TG_KERNEL(aetv2_backward, BackwardArgs) { TG_FOR_KIND(args.predicted, backward, args, context); }
@@ -124,12 +121,10 @@ struct RotationArgs {
 
 template <class T>
 void project(const RotationArgs& args, Context& context) {
-  parallel_for(
-      context, ceil_div(args.matrices.rows, kBatch), 512 / kBatch, TG_LAMBDA(int64_t batch) {
-        const Mat3 m = read_matrices(args.matrices.as<T>(), batch * kBatch);
-        write_matrices(args.rotations.as<T>(), batch * kBatch,
-                       rotation_matrix(nearest_quaternion(m * inverse_scale(m))));
-      });
+  parallel_for(context, ceil_div(args.matrices.rows, kBatch), 512 / kBatch, [=] TG_LAMBDA(int64_t batch) {
+    const Mat3 m = read_matrices(args.matrices.as<T>(), batch * kBatch);
+    write_matrices(args.rotations.as<T>(), batch * kBatch, rotation_matrix(nearest_quaternion(m * inverse_scale(m))));
+  });
 }
 
 TG_KERNEL(project_rotations, RotationArgs) { TG_FOR_KIND(args.matrices, project, args, context); }

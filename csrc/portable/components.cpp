@@ -10,12 +10,11 @@ struct ComponentArgs {
 };
 
 TG_KERNEL(join_components, ComponentArgs) {
-  parallel_for(
-      context, args.first.rows, 8192,
-      TG_LAMBDA(int64_t edge) { unite(args.parents.data, args.first[edge], args.second[edge]); });
-  parallel_for(
-      context, args.parents.rows, 8192,
-      TG_LAMBDA(int64_t node) { args.roots[node] = find_root(args.parents.data, static_cast<int32_t>(node)); });
+  parallel_for(context, args.first.rows, 8192,
+               [=] TG_LAMBDA(int64_t edge) { unite(args.parents.data, args.first[edge], args.second[edge]); });
+  parallel_for(context, args.parents.rows, 8192, [=] TG_LAMBDA(int64_t node) {
+    args.roots[node] = find_root(args.parents.data, static_cast<int32_t>(node));
+  });
 }
 
 }  // namespace tg

@@ -27,22 +27,21 @@ struct MarkArgs {
 TG_KERNEL(mark_edges, MarkArgs) {
   const int64_t runs = ceil_div(args.targets.columns, kSerialRun);
   const int64_t grain = 1 + 65536 / lesser(kSerialRun, greater(args.targets.columns, int64_t{1}));
-  parallel_for(
-      context, args.targets.rows * runs, grain, TG_LAMBDA(int64_t task) {
-        const EdgeBits& bits = args.bits;
-        const int32_t* targets = args.targets.row(task / runs);
-        const int32_t source = bits.positions[args.sources[task / runs]], start = bits.starts[source];
-        const int64_t first = task % runs * kSerialRun, last = lesser(first + kSerialRun, args.targets.columns);
-        for (int64_t column = first; column < last; ++column) {
-          if (targets[column] < 0) continue;
-          const int32_t target = bits.positions[targets[column]];
-          if (bits.starts[target] != start) continue;
-          const int32_t earlier = lesser(source, target) - start;
-          uint32_t* word = &bits.words[bits.offsets[greater(source, target)] + earlier / 32];
-          const uint32_t bit = 1u << earlier % 32;
-          if (!(atomic_load(word) & bit)) atomic_or(word, bit);
-        }
-      });
+  parallel_for(context, args.targets.rows * runs, grain, [=] TG_LAMBDA(int64_t task) {
+    const EdgeBits& bits = args.bits;
+    const int32_t* targets = args.targets.row(task / runs);
+    const int32_t source = bits.positions[args.sources[task / runs]], start = bits.starts[source];
+    const int64_t first = task % runs * kSerialRun, last = lesser(first + kSerialRun, args.targets.columns);
+    for (int64_t column = first; column < last; ++column) {
+      if (targets[column] < 0) continue;
+      const int32_t target = bits.positions[targets[column]];
+      if (bits.starts[target] != start) continue;
+      const int32_t earlier = lesser(source, target) - start;
+      uint32_t* word = &bits.words[bits.offsets[greater(source, target)] + earlier / 32];
+      const uint32_t bit = 1u << earlier % 32;
+      if (!(atomic_load(word) & bit)) atomic_or(word, bit);
+    }
+  });
 }
 
 struct EdgeSumArgs {
@@ -51,12 +50,11 @@ struct EdgeSumArgs {
 };
 
 TG_KERNEL(edge_sums, EdgeSumArgs) {
-  parallel_for(
-      context, args.sums.rows, 64, TG_LAMBDA(int64_t position) {
-        args.bits.for_row(position, [&](int64_t other) {
-          add_row(args.sums.row(position), args.values.row(other), args.values.columns);
-        });
-      });
+  parallel_for(context, args.sums.rows, 64, [=] TG_LAMBDA(int64_t position) {
+    args.bits.for_row(position, [&](int64_t other) {
+      add_row(args.sums.row(position), args.values.row(other), args.values.columns);
+    });
+  });
 }
 
 struct EdgeMomentArgs {
@@ -69,28 +67,26 @@ struct EdgeMomentArgs {
 };
 
 TG_KERNEL(edge_moments, EdgeMomentArgs) {
-  parallel_for(
-      context, args.moments.rows, 64, TG_LAMBDA(int64_t position) {
-        int64_t edges = 0, credit = 0;
-        for (int64_t word = args.bits.offsets[position]; word < args.bits.offsets[position + 1]; ++word)
-          edges += count_bits(args.bits.words[word]);
-        const int64_t samples = lesser(args.samples, edges);
-        double number = 0, sum = 0, squares = 0;
-        args.bits.for_row(position, [&](int64_t other) {
-          if ((credit += samples) < edges) return;
-          credit -= edges;
-          const double length =
-              distance(args.points, args.nodes[position], args.points, args.nodes[other], args.metric) *
-              args.metric.scale;
-          const double weight = static_cast<double>(args.copies[position] * args.copies[other]) * edges / samples;
-          number += weight;
-          sum += weight * length;
-          squares += weight * length * length;
-        });
-        args.moments.row(position)[0] = number;
-        args.moments.row(position)[1] = sum;
-        args.moments.row(position)[2] = squares;
-      });
+  parallel_for(context, args.moments.rows, 64, [=] TG_LAMBDA(int64_t position) {
+    int64_t edges = 0, credit = 0;
+    for (int64_t word = args.bits.offsets[position]; word < args.bits.offsets[position + 1]; ++word)
+      edges += count_bits(args.bits.words[word]);
+    const int64_t samples = lesser(args.samples, edges);
+    double number = 0, sum = 0, squares = 0;
+    args.bits.for_row(position, [&](int64_t other) {
+      if ((credit += samples) < edges) return;
+      credit -= edges;
+      const double length =
+          distance(args.points, args.nodes[position], args.points, args.nodes[other], args.metric) * args.metric.scale;
+      const double weight = static_cast<double>(args.copies[position] * args.copies[other]) * edges / samples;
+      number += weight;
+      sum += weight * length;
+      squares += weight * length * length;
+    });
+    args.moments.row(position)[0] = number;
+    args.moments.row(position)[1] = sum;
+    args.moments.row(position)[2] = squares;
+  });
 }
 
 }  // namespace tg

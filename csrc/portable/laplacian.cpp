@@ -35,41 +35,53 @@ TG_DEVICE void carry_numbers(const LaplacianArgs& args, int64_t node, int64_t co
   for (int i = 0; i < batches; ++i) args.finish(node, node, column + i * kBatch, sums[i]);
 }
 
-// A vector, or one row of a matrix. With `fixed` = 0 the dimension is read at run time.
-template <int fixed>
-TG_DEVICE void carry_row(const LaplacianArgs& args, int64_t node, int row, int64_t column) {
-  constexpr int room = fixed ? fixed : kLargestDim;
-  const int dim = fixed ? fixed : static_cast<int>(args.dim), size = args.matrices ? dim * dim : dim;
+// A vector, or `height` rows of a matrix from `top`. With `fixed` = 0 the dimension is read at run time.
+template <int fixed, int height, bool matrices>
+TG_DEVICE void carry_rows(const LaplacianArgs& args, int64_t node, int top, int64_t column) {
+  const int dim = fixed ? fixed : static_cast<int>(args.dim), size = matrices ? dim * dim : dim;
   const int64_t stride = args.x.columns;
-  Lanes sums[room], half[room];
-  for (int i = 0; i < dim; ++i) sums[i] = filled(0);
+  Lanes sums[height][fixed ? fixed : kLargestDim];
+  for (int r = 0; r < height; ++r)
+    for (int k = 0; k < dim; ++k) sums[r][k] = filled(0);
   for (int64_t edge = args.offsets[node]; edge < args.offsets[node + 1]; ++edge) {
     const double *q = args.links.row(edge), *values = args.x.row(int64_t{args.neighbors[edge]} * size) + column;
-    for (int j = 0; j < dim; ++j) half[j] = load_lanes(values + j * stride) * (args.matrices ? q[row] : 1);
-    if (args.matrices)
-      for (int i = 1; i < dim; ++i)
-        for (int j = 0; j < dim; ++j)
-          half[j] = add_product(half[j], load_lanes(values + (i * dim + j) * stride), q[i * dim + row]);
-    for (int i = 0; i < dim; ++i)
-      for (int j = 0; j < dim; ++j) sums[j] = add_product(sums[j], half[i], q[i * dim + j]);
+    for (int j = 0; j < dim; ++j) {
+      Lanes half[height] = {};  // entries of column j of Q^T S
+      if (!matrices) half[0] = load_lanes(values + j * stride);
+      for (int i = 0; matrices && i < dim; ++i) {
+        const Lanes value = load_lanes(values + (i * dim + j) * stride);
+        for (int r = 0; r < height; ++r) half[r] = add_product(half[r], value, q[i * dim + top + r]);
+      }
+      for (int r = 0; r < height; ++r)
+        for (int k = 0; k < dim; ++k) sums[r][k] = add_product(sums[r][k], half[r], q[j * dim + k]);
+    }
   }
-  for (int j = 0; j < dim; ++j) args.finish(node, node * size + row * dim + j, column, sums[j]);
+  for (int r = 0; r < height; ++r)
+    for (int k = 0; k < dim; ++k) args.finish(node, node * size + (top + r) * dim + k, column, sums[r][k]);
 }
+
+// As many rows at once as divide the matrix and fit in registers.
+template <int dim>
+constexpr int kHeight = dim == 0 || dim == 7 ? 1
+                        : dim <= 5           ? dim
+                        : dim == 6           ? 3
+                                             : 2;
 
 template <int fixed>
 void carry(const LaplacianArgs& args, Context& context) {
   const int64_t run = lesser(kSerialRun, args.x.columns), runs = args.x.columns / run;
-  parallel_for(
-      context, args.diagonal.rows * runs, 64, TG_LAMBDA(int64_t task) {
-        const int64_t node = task / runs, last = (task % runs + 1) * run;
-        int64_t column = last - run;
-        for (; fixed == 1 && column + 4 * kBatch <= last; column += 4 * kBatch) carry_numbers<4>(args, node, column);
-        for (; column < last; column += kBatch) {
-          if (fixed == 1) carry_numbers<1>(args, node, column);
-          else
-            for (int row = 0; row < (args.matrices ? args.dim : 1); ++row) carry_row<fixed>(args, node, row, column);
-        }
-      });
+  parallel_for(context, args.diagonal.rows * runs, 64, [=] TG_LAMBDA(int64_t task) {
+    const int64_t node = task / runs, last = (task % runs + 1) * run;
+    int64_t column = last - run;
+    for (; fixed == 1 && column + 4 * kBatch <= last; column += 4 * kBatch) carry_numbers<4>(args, node, column);
+    for (; column < last; column += kBatch) {
+      if (fixed == 1) carry_numbers<1>(args, node, column);
+      else if (!args.matrices) carry_rows<fixed, 1, false>(args, node, 0, column);
+      else
+        for (int top = 0; top < args.dim; top += kHeight<fixed>)
+          carry_rows<fixed, kHeight<fixed>, true>(args, node, top, column);
+    }
+  });
 }
 
 TG_KERNEL(laplacian_step, LaplacianArgs) {

@@ -166,7 +166,7 @@ TG_KERNEL(nearest, NearestArgs) {
 
   if (!mirrored || first == 0) {
     const int64_t count = mirrored ? search.rows.leaves() * kLeaf : last - first;
-    parallel_for(context, count, 4096, TG_LAMBDA(int64_t offset) { visitor.open(first + offset); });
+    parallel_for(context, count, 4096, [=] TG_LAMBDA(int64_t offset) { visitor.open(first + offset); });
   }
   if (mirrored) {
     if (first == 0) {
@@ -179,9 +179,8 @@ TG_KERNEL(nearest, NearestArgs) {
     search.first_step = kHomeLeaves;
   }
   scan(context, search, visitor);
-  parallel_for(
-      context, lesser(last, search.rows.size()) - first, kLeaf,
-      TG_LAMBDA(int64_t offset) { visitor.close(first + offset); });
+  parallel_for(context, lesser(last, search.rows.size()) - first, kLeaf,
+               [=] TG_LAMBDA(int64_t offset) { visitor.close(first + offset); });
 }
 
 }  // namespace tg

@@ -5,12 +5,9 @@
 namespace tg {
 
 Search open_search(Context& context, const SearchArgs& args, double radius) {
-  const int64_t first = args.first_leaf * kLeaf;
-  Search search(args, first);
+  Search search(args, args.first_leaf * kLeaf);
   search.pairs = args.self_join ? Pairs::upper : Pairs::all;
-  parallel_for(
-      context, args.last_leaf * kLeaf - first, 4096,
-      TG_LAMBDA(int64_t offset) { search.open(first + offset, radius); });
+  open_rows(context, search, [=] TG_LAMBDA(int64_t) { return radius; });
   return search;
 }
 
@@ -25,15 +22,12 @@ TG_KERNEL(radius_sums, RadiusSumArgs) {
   const Search search = open_search(context, args.search, args.radius);
   const double radius = args.radius;
   const Array<int32_t> values = args.values, sums = args.sums, parents = args.parents;
-  scan(
-      context, search, TG_LAMBDA(int64_t row, int64_t column, float estimate) {
-        const bool surely_within =
-            estimate < search.errors.lowest_estimate(search.rows.norms[row], search.scaled(radius));
-        if (!surely_within && search.exact(row, column) > radius) return;
-        const int64_t i = search.rows.ids[row], j = search.columns.ids[column];
-        add_row(sums.row(i), values.row(j), values.columns);
-        if (parents.data) unite(parents.data, i, j);
-      });
+  scan(context, search, [=] TG_LAMBDA(int64_t row, int64_t column, float estimate) {
+    if (!search.within(row, column, estimate, radius)) return;
+    const int64_t i = search.rows.ids[row], j = search.columns.ids[column];
+    add_row(sums.row(i), values.row(j), values.columns);
+    if (parents.data) unite(parents.data, i, j);
+  });
 }
 
 struct RadiusPairArgs {
@@ -49,14 +43,13 @@ TG_KERNEL(radius_pairs, RadiusPairArgs) {
   const double radius = args.radius;
   const Array<int64_t> cursors = args.cursors, neighbors = args.neighbors;
   const Array<double> distances = args.distances;
-  scan(
-      context, search, TG_LAMBDA(int64_t row, int64_t column, float) {
-        const double length = search.exact(row, column);
-        if (length > radius) return;
-        const int64_t slot = cursors[search.rows.ids[row]]++;
-        neighbors[slot] = search.columns.ids[column];
-        distances[slot] = length;
-      });
+  scan(context, search, [=] TG_LAMBDA(int64_t row, int64_t column, float) {
+    const double length = search.exact(row, column);
+    if (length > radius) return;
+    const int64_t slot = cursors[search.rows.ids[row]]++;
+    neighbors[slot] = search.columns.ids[column];
+    distances[slot] = length;
+  });
 }
 
 }  // namespace tg

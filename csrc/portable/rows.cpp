@@ -13,10 +13,9 @@ struct PairDistanceArgs {
 };
 
 TG_KERNEL(pair_distances, PairDistanceArgs) {
-  parallel_for(
-      context, args.a_rows.rows, 1 + 65536 / (args.a.columns + 32), TG_LAMBDA(int64_t pair) {
-        args.distances[pair] = distance(args.a, args.a_rows[pair], args.b, args.b_rows[pair], args.metric);
-      });
+  parallel_for(context, args.a_rows.rows, 1 + 65536 / (args.a.columns + 32), [=] TG_LAMBDA(int64_t pair) {
+    args.distances[pair] = distance(args.a, args.a_rows[pair], args.b, args.b_rows[pair], args.metric);
+  });
 }
 
 struct HashArgs {
@@ -26,19 +25,18 @@ struct HashArgs {
 
 template <class T>
 void fill_hashes(const HashArgs& args, Context& context) {
-  parallel_for(
-      context, args.points.rows, 1 + 32768 / args.points.columns, TG_LAMBDA(int64_t i) {
-        const T* point = args.points.as<T>().row(i);
-        uint64_t hash = 0;
-        for (int64_t d = 0; d < args.points.columns; ++d) {
-          // Adding zero turns -0 into +0.
-          uint64_t mixed = bit_cast<uint64_t>(point[d] + 0.0) + d * 0x9e3779b97f4a7c15u;
-          mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93u;
-          mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93u;
-          hash += mixed ^ mixed >> 32;
-        }
-        args.hashes[i] = hash;
-      });
+  parallel_for(context, args.points.rows, 1 + 32768 / args.points.columns, [=] TG_LAMBDA(int64_t i) {
+    const T* point = args.points.as<T>().row(i);
+    uint64_t hash = 0;
+    for (int64_t d = 0; d < args.points.columns; ++d) {
+      // Adding zero turns -0 into +0.
+      uint64_t mixed = bit_cast<uint64_t>(point[d] + 0.0) + d * 0x9e3779b97f4a7c15u;
+      mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93u;
+      mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93u;
+      hash += mixed ^ mixed >> 32;
+    }
+    args.hashes[i] = hash;
+  });
 }
 
 TG_KERNEL(hash_rows, HashArgs) { TG_FOR_KIND(args.points, fill_hashes, args, context); }

@@ -61,23 +61,22 @@ struct SingularArgs {
 };
 
 TG_KERNEL(singular_rows, SingularArgs) {
-  parallel_for(
-      context, args.offsets.rows - 1, 16, TG_LAMBDA(int64_t matrix) {
-        const int64_t first = args.offsets[matrix], last = args.offsets[matrix + 1];
-        double noise = 0;
-        for (int64_t i = first; i < last; ++i) noise += 1e-26 * args.dot(i, i);
-        for (int sweeps = 0; sweeps < 60 && args.sweep(first, last, noise);) ++sweeps;
-        for (int64_t i = first; i < first + args.kept; ++i) {
-          int64_t longest = i;
-          double most = args.dot(i, i);
-          for (int64_t j = i + 1; j < last; ++j)
-            if (const double length = args.dot(j, j); length > most) longest = j, most = length;
-          if (longest != i) args.mix(i, longest, 0, 1);
-          if (most <= noise) args.complete(first, i);
-          const double scale = 1 / sqrt(args.dot(i, i));
-          for (int64_t d = 0; d < args.width; ++d) args.rows.row(i)[d] *= scale;
-        }
-      });
+  parallel_for(context, args.offsets.rows - 1, 16, [=] TG_LAMBDA(int64_t matrix) {
+    const int64_t first = args.offsets[matrix], last = args.offsets[matrix + 1];
+    double noise = 0;
+    for (int64_t i = first; i < last; ++i) noise += 1e-26 * args.dot(i, i);
+    for (int sweeps = 0; sweeps < 60 && args.sweep(first, last, noise);) ++sweeps;
+    for (int64_t i = first; i < first + args.kept; ++i) {
+      int64_t longest = i;
+      double most = args.dot(i, i);
+      for (int64_t j = i + 1; j < last; ++j)
+        if (const double length = args.dot(j, j); length > most) longest = j, most = length;
+      if (longest != i) args.mix(i, longest, 0, 1);
+      if (most <= noise) args.complete(first, i);
+      const double scale = 1 / sqrt(args.dot(i, i));
+      for (int64_t d = 0; d < args.width; ++d) args.rows.row(i)[d] *= scale;
+    }
+  });
 }
 
 }  // namespace tg

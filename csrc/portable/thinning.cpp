@@ -10,12 +10,11 @@ struct ThinningArgs {
 
 TG_KERNEL(thin_in_order, ThinningArgs) {
   // Each decision needs the earlier ones. Python hands over one small block at a time.
-  parallel_for(
-      context, 1, 1, TG_LAMBDA(int64_t) {
-        for (int64_t edge = 0; edge < args.centers.rows; ++edge)
-          if (args.neighbors[edge] < args.centers[edge] && args.kept[args.neighbors[edge]])
-            args.kept[args.centers[edge]] = false;
-      });
+  parallel_for(context, 1, 1, [=] TG_LAMBDA(int64_t) {
+    for (int64_t edge = 0; edge < args.centers.rows; ++edge)
+      if (args.neighbors[edge] < args.centers[edge] && args.kept[args.neighbors[edge]])
+        args.kept[args.centers[edge]] = false;
+  });
 }
 
 }  // namespace tg

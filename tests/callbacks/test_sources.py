@@ -101,7 +101,7 @@ def test_embeddings_that_carry_a_graph_are_detached(lightning):
     ("spoil", "message"),
     [(lambda x: x / 0, "NaN"), (lambda x: x[:, :2], "same width"), (lambda x: x[:0], "at least")],
 )
-@pytest.mark.parametrize("measure", ["dca", "geomca", "overlap"])
+@pytest.mark.parametrize("measure", ["dca", "geomca", "overlap", "prdc"])
 def test_unusable_embeddings_warn_and_training_goes_on(lightning, measure, spoil, message):
     stopper = lightning.callbacks.EarlyStopping(f"{measure}/b/valid", mode="max")
     trainer = training.trainer(lightning, tg.MeasureCallback(measure, "a", "b"), stopper)

@@ -192,3 +192,10 @@ def test_a_constrained_parameter_recovers_its_target(constrain):
         optimizer.step()
         schedule.step()
     torch.testing.assert_close(layer.weight * layer.weight.det().sign(), target, atol=2e-3, rtol=0)
+
+
+def test_earlier_damping_bounds_the_gradient_and_keeps_the_loss(either_path):
+    predicted, target = torch.nn.functional.normalize(torch.randn(2000, 9)).view(-1, 3, 3), torch.eye(3)
+    damped, exact = tg.AETv2Loss(reduction="none", damp_below=0.3), tg.AETv2Loss(reduction="none")
+    torch.testing.assert_close(damped(predicted, target), exact(predicted, target))
+    assert gradients(damped, predicted, target)[0].norm(dim=(1, 2)).max() < 50

@@ -38,7 +38,7 @@ def test_compiles_to_one_graph_for_any_batch_size(monkeypatch):
 @pytest.mark.parametrize(
     ("op", "arguments"),
     [
-        (OPS.aetv2, lambda x: (x[0, :, :8], x[1].view(5, 3, 3), 0.5)),
+        (OPS.aetv2, lambda x: (x[0, :, :8], x[1].view(5, 3, 3), 0.5, 0.003)),
         (OPS.nearest_rotation, lambda x: (x[0].view(5, 3, 3),)),
         (OPS.log_sums, lambda x: (x.detach(), None, 5, False)),
         (OPS.log_sums_backward, lambda x: (x.detach(), None, 30 + x[..., 0].detach(), x[..., 1].detach(), False)),

@@ -21,6 +21,7 @@ def sets():
 def test_the_classes_give_the_functions_scores(sets):
     assert feed(tg.DCA(num_rays=50, seed=3), sets) == pytest.approx(tg.dca(*sets, num_rays=50, seed=3).scores())
     assert feed(tg.GeomCA(percentile=3), sets) == pytest.approx(tg.geomca(*sets, percentile=3).scores())
+    assert feed(tg.PRDC(k=2), sets) == pytest.approx(tg.prdc(*sets, k=2).scores())
 
 
 def test_the_cap_ignores_batching_and_keeps_pairs(sets):

@@ -172,3 +172,7 @@ inline int atomicCAS(int* address, int expected, int value) {
   return __sync_val_compare_and_swap(address, expected, value);
 }
 inline unsigned atomicOr(unsigned* address, unsigned bits) { return __sync_fetch_and_or(address, bits); }
+
+inline void atomicMin(unsigned long long* address, unsigned long long value) {
+  for (auto seen = *address; value < seen;) seen = __sync_val_compare_and_swap(address, seen, value);
+}

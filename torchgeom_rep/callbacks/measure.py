@@ -58,7 +58,7 @@ class MeasureCallback(Callback):
     same batches, and ``valid``. Embeddings that cannot be measured get the worst scores and ``valid`` = 0.
 
     Args:
-        measure: ``"dca"``, ``"geomca"`` or ``"overlap"``.
+        measure: ``"dca"``, ``"geomca"``, ``"overlap"``, ``"prdc"`` or ``"geometry_score"``.
         reference: An entry of the dict that the step returns; fixed ``[R, ...]`` embeddings; or `PREVIOUS`, to
             compare each entry with itself at the previous evaluation.
         evaluation: One entry or several.

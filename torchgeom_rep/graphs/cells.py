@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchgeom_rep.graphs.cloud import Cloud
+from torchgeom_rep.graphs.cloud import Cloud, Frame
 from torchgeom_rep.graphs.components import first_with_value
 from torchgeom_rep.graphs.space import Space
 from torchgeom_rep.native import ops
@@ -20,8 +20,10 @@ class Cells:
     of_row: Tensor
 
     @staticmethod
-    def of(points: Tensor) -> "Cells":
-        space, (points,) = Space.of(points)
+    def of(points: Tensor, space: Frame | Space | None = None) -> "Cells":
+        """Without a ``space``, the points may be any checked ones. With one, they must come from `Space.of`."""
+        if space is None:
+            space, (points,) = Space.of(points)
         rows = torch.arange(len(points), device=points.device)
         hashes = torch.empty_like(rows)
         ops.hash_rows(points, hashes)

@@ -79,6 +79,20 @@ class Search:
             ops.radius_pairs(*step, radius, cursors, columns, distances)
         return torch.repeat_interleave(counts, output_size=total), columns, distances
 
+    def count_in_balls(self, radii: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
+        """How many points, with ``copies`` of each column, each row's ball holds, and which columns are in any."""
+        counts, inside = torch.zeros_like(radii, dtype=torch.int64), torch.zeros_like(copies, dtype=torch.bool)
+        for step in self._steps(self._most_leaves(8)):
+            ops.count_in_balls(*step, radii, copies, counts, inside)
+        return counts, inside
+
+    def realism(self, radii: Tensor) -> Tensor:
+        """For each row, the largest ratio of a column's radius to its distance."""
+        realism, largest = radii.new_zeros(len(self.rows.points)), float(radii[self.columns.ids].max())
+        for step in self._steps(self._most_leaves(8)):
+            ops.ball_realism(*step, radii, largest, realism)
+        return realism
+
     def _estimate_pairs(self, radius: float) -> int:
         wanted = torch.zeros(len(self.rows.points), dtype=torch.bool, device=self.device)
         wanted[self.rows.ids[:: max(len(self.rows) // 128, 1)]] = True

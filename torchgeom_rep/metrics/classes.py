@@ -130,3 +130,16 @@ class GeomCA(TwoSetMetric):
     """
 
     measure_name = "geomca"
+
+
+class PRDC(TwoSetMetric):
+    """`prdc` as a metric. See `TwoSetMetric` for the arguments.
+
+    >>> import torch, torchgeom_rep as tg
+    >>> metric = tg.PRDC(k=1)
+    >>> metric.update(reference=torch.tensor([[0.0], [1.0]]), evaluation=torch.tensor([[0.5], [9.0]]))
+    >>> metric.compute()["precision"]
+    tensor(0.5000)
+    """
+
+    measure_name = "prdc"

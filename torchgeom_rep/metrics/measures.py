@@ -6,7 +6,9 @@ from typing import Any, ClassVar, Protocol
 from torchgeom_rep.inputs import TensorLike, check_choice
 from torchgeom_rep.metrics.dca import DCASettings
 from torchgeom_rep.metrics.geomca import GeomCASettings
+from torchgeom_rep.metrics.geometry_score import GeometryScoreSettings
 from torchgeom_rep.metrics.overlap import OverlapSettings
+from torchgeom_rep.metrics.prdc import PRDCSettings
 from torchgeom_rep.team import Team
 
 
@@ -22,9 +24,15 @@ class Measure(Protocol):
     def analyze(self, reference: TensorLike, evaluation: TensorLike, team: Team = ...) -> Result: ...
 
 
-MEASURES: dict[str, Callable[..., Measure]] = {"dca": DCASettings, "geomca": GeomCASettings, "overlap": OverlapSettings}
+MEASURES: dict[str, Callable[..., Measure]] = {
+    "dca": DCASettings,
+    "geomca": GeomCASettings,
+    "overlap": OverlapSettings,
+    "prdc": PRDCSettings,
+    "geometry_score": GeometryScoreSettings,
+}
 
 
-def measure_named(name: str, **options: Any) -> Measure:
+def measure_named(name: str, seed: int = 0, **options: Any) -> Measure:
     check_choice(name, "measure", tuple(MEASURES))
-    return MEASURES[name](**options)
+    return MEASURES[name](**options) if name == "prdc" else MEASURES[name](seed=seed, **options)

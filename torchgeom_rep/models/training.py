@@ -57,7 +57,7 @@ class AETTraining(_Training):
     Args:
         encoder: Gives ``num_features`` values per image. Calling the module calls it.
         num_features: See ``encoder``.
-        loss: ``"v2"`` for `AETv2Loss`, or ``"v1"`` for the mean squared error of the eight entries.
+        loss: ``"v2"`` for `AETv2Loss` with ``damp_below=0.3``, or ``"v1"`` for the entries' mean squared error.
         residual_weight: That of `AETv2Loss`.
         sampler: Called as `random_homographies` is, with a count and ``device=``.
         learning_rate: Adam's.
@@ -76,7 +76,7 @@ class AETTraining(_Training):
         super().__init__(learning_rate)
         check_choice(loss, "loss", ("v1", "v2"))
         self.model, self.sampler = AETModel(encoder, num_features), sampler
-        self.criterion = AETv2Loss(residual_weight) if loss == "v2" else _entry_error
+        self.criterion = AETv2Loss(residual_weight, damp_below=0.3) if loss == "v2" else _entry_error
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model.encoder(images)

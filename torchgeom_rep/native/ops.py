@@ -71,6 +71,12 @@ radius_sums = _define("radius_sums", f"{_SEARCH}, float radius, Tensor values, T
 radius_pairs = _define(
     "radius_pairs", f"{_SEARCH}, float radius, Tensor! cursors, Tensor! neighbors, Tensor! distances"
 )
+count_in_balls = _define("count_in_balls", f"{_SEARCH}, Tensor radii, Tensor copies, Tensor! counts, Tensor! inside")
+ball_realism = _define("ball_realism", f"{_SEARCH}, Tensor radii, float largest_radius, Tensor! realism")
+witness_simplices = _define(
+    "witness_simplices",
+    "Tensor distances, int landmarks, Tensor limits, Tensor! vertices, Tensor! edges, Tensor! triangles",
+)
 pair_distances = _define(
     "pair_distances", f"Tensor a, Tensor a_rows, Tensor b, Tensor b_rows, {_METRIC}, Tensor! distances"
 )
@@ -108,7 +114,7 @@ laplacian_step = _define(
 )
 singular_rows = _define("singular_rows", "Tensor! rows, Tensor offsets, int width, int kept")
 
-_COMPARISON = "Tensor predicted, Tensor target, float[] limits, float residual_weight"
+_COMPARISON = "Tensor predicted, Tensor target, float singular, float damped, float residual_weight"
 _POOLS = "Tensor columns, Tensor? valid, SymInt width, SymInt first_row, SymInt rows, Tensor! scratch"
 
 aetv2_forward = _define("aetv2_forward", f"{_COMPARISON}, Tensor! losses, Tensor! angles, Tensor! residuals")

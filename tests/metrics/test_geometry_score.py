@@ -1,0 +1,41 @@
+import gudhi
+import numpy as np
+import oracles
+import pytest
+import torch
+
+import torchgeom_rep as tg
+
+
+def gudhi_living_times(points, landmarks, gamma):
+    distances = oracles.distances(points[landmarks], points)
+    table = [[(int(index), row[index]) for index in row.argsort()] for row in distances]
+    limit = gamma * distances.max()
+    tree = gudhi.WitnessComplex(table).create_simplex_tree(limit, 2)
+    tree.compute_persistence(2, persistence_dim_max=True)
+    births, deaths = tree.persistence_intervals_in_dimension(1).reshape(-1, 2).T
+    times = np.unique(np.minimum([0, limit, *births, *deaths], limit))
+    alive = ((births <= times[:-1, None]) & (times[:-1, None] < deaths)).sum(1)
+    return np.bincount(alive, np.diff(times) / limit, 100)[:100]
+
+
+@pytest.mark.parametrize(("kind", "width"), [("gaussian", 2), ("gaussian", 20), ("clusters", 5)])
+@pytest.mark.parametrize(("count", "gamma"), [(64, 1 / 128), (24, 0.06), (4, 0.9)])
+def test_living_times_equal_gudhis(device, kind, width, count, gamma):
+    points = oracles.sample(kind, 400, width).double() + 1000
+    landmarks = torch.stack([torch.randperm(400)[:count] for _ in range(3)])
+    expected = [gudhi_living_times(points, draw, gamma) for draw in landmarks]
+    np.testing.assert_allclose(tg.living_times(points.to(device), landmarks, gamma).cpu(), expected, atol=1e-9)
+
+
+def test_a_ring_has_one_hole_and_a_disc_none():
+    directions = torch.nn.functional.normalize(torch.randn(3, 5000, 2), dim=2)
+    ring, other_ring, disc = directions * torch.cat([1 + 0.3 * torch.rand(2, 5000, 1), torch.rand(1, 5000, 1).sqrt()])
+    found = tg.geometry_score(ring, disc, num_landmarks=32, num_draws=40)
+    assert found.living_times.argmax(1).tolist() == [1, 0]
+    assert found.score > 1 > 0.05 > tg.geometry_score(ring, other_ring, num_landmarks=32, num_draws=40).score
+
+
+def test_collapsed_sets_have_no_holes():
+    found = tg.geometry_score(torch.ones(70, 2), torch.eye(2).repeat(35, 1), num_draws=2)
+    assert (found.score, found.living_times[:, 0].tolist()) == (0, [1, 1])

@@ -1,0 +1,39 @@
+import numpy as np
+import oracles
+import pytest
+import torch
+from prdc import compute_prdc
+
+import torchgeom_rep as tg
+
+
+@pytest.mark.parametrize("width", [3, 70])
+def test_equals_the_prdc_package(device, width):
+    reference, evaluation = torch.randn(700, width).double(), 0.95 * torch.randn(500, width).double() + 0.1
+    expected = compute_prdc(reference.numpy(), evaluation.numpy(), 5)
+    assert tg.prdc(reference.to(device), evaluation.to(device)).scores() == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", oracles.KINDS)
+@pytest.mark.parametrize("k", [1, 6])
+def test_closed_balls_and_realism_match_float64(device, kind, k):
+    reference, evaluation = oracles.sample(kind, 501, 5).double().split([300, 201])
+    real, fake = (oracles.nearest(oracles.distances(points), k)[0][:, -1] for points in (reference, evaluation))
+    between = oracles.distances(reference, evaluation)
+    held = between <= real
+    expected = held.any(1).mean(), (fake[:, None] >= between).any(0).mean(), held.sum(1).mean() / k, held.any(0).mean()
+    found = tg.prdc(reference.to(device), evaluation.to(device), k=k)
+    assert tuple(found.scores().values()) == pytest.approx(expected)
+    ratios = np.divide(real, between, out=np.full_like(between, np.inf), where=between > 0)
+    np.testing.assert_allclose(found.realism.cpu(), ratios[:, real <= np.median(real)].max(1))
+
+
+def test_a_collapsed_generator_is_precise_and_recalls_nothing():
+    reference = torch.randn(2000, 8)
+    found = tg.prdc(reference, reference[:1].expand(50_000, -1))
+    assert (found.precision, found.recall) == (1, 1 / 2000)
+
+
+def test_too_few_points_are_refused_with_the_minimum():
+    with pytest.raises(ValueError, match="evaluation must have at least 6 rows"):
+        tg.prdc(torch.rand(9, 2), torch.rand(5, 2))
