@@ -2,6 +2,7 @@
 
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 
 import torch
 
@@ -90,14 +91,17 @@ def radius_graph(source, device):
 def spanning_tree(source, device):
     points = source.make().to(device)
 
-    def fast_hdbscan():
+    def fast_hdbscan(points=points):
         return (
             import_module("fast_hdbscan.hdbscan")
             .fast_hdbscan(points.numpy(), min_samples=1, return_trees=True)[4][:, 2]
             .sum()
         )
 
-    peers = {"fast-hdbscan": ("fast_hdbscan", fast_hdbscan)} if points.is_cpu and source.width <= 16 else {}
+    peers = {}
+    if points.is_cpu and source.width <= 16 and find_spec("fast_hdbscan"):
+        fast_hdbscan(points[:500])  # compiles
+        peers["fast-hdbscan"] = ("fast_hdbscan", fast_hdbscan)
     return Contest(
         lambda: tg.spanning_tree(points).lengths.sum() / 2, peers, share_equal, ("knn", lambda: tg.knn(points, K), 1)
     )

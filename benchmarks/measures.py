@@ -97,14 +97,14 @@ def command(points):
 def _rank(rank, size, folder, points):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=size)
-    collector, times = tg.DCA(compute_with_cache=False), []
+    collector, times = tg.DCA(max_samples=None, compute_with_cache=False), []
     collector.update(*(half[rank::size] for half in points.chunk(2)))
-    for _ in range(3):
+    for _ in range(2):
         dist.barrier()
         start = time.perf_counter()
         collector.compute()
         times.append(time.perf_counter() - start)
-    Path(folder, str(rank)).write_text(str(sorted(times)[1]))
+    Path(folder, str(rank)).write_text(str(min(times)))
     dist.destroy_process_group()
 
 
@@ -148,7 +148,7 @@ def cases(device, files):
         "overlap": (overlap, [usual]),
         "DCA metric": (partial(metric, tg.DCA, tg.dca), [usual]),
         "GeomCA metric": (partial(metric, tg.GeomCA, tg.geomca), [usual]),
-        "DCA metric, two ranks of one thread": (two_ranks, [usual]),
+        "DCA metric, two ranks of one thread": (two_ranks, [usual, synthetic("clustered", 20_000, 96)]),
         "DCACallback": (partial(callback, tg.DCACallback, tg.dca), [usual]),
         "GeomCACallback": (partial(callback, tg.GeomCACallback, tg.geomca), [usual]),
         "torchgeom-rep compare": (command, [usual]),

@@ -41,6 +41,7 @@ def callback_scenarios(rank, name, size=2):
         "padding among repeated values": validate(dca(), training.loader(), repeated_values),
         "cap": validate(dca(max_samples=40), training.loader()),
         "divided rays": validate(dca(), training.loader(901)),
+        "divided lines": validate(tg.DCACallback("a", "b", num_rays=3001), training.loader(301)),
         "sphere coverage": validate(dca(sphere_coverage=0.7), training.loader(901)),
         "geomca": validate(tg.GeomCACallback("a", "b", sparsify=0.5), training.loader()),
         "an empty rank": validate(dca(), shards(range(101), [])),

@@ -42,9 +42,15 @@ TG_DEVICE void carry_rows(const LaplacianArgs& args, int64_t node, int top, int6
   const int64_t stride = args.x.columns;
   Lanes sums[height][fixed ? fixed : kLargestDim];
   for (int r = 0; r < height; ++r)
-    for (int k = 0; k < dim; ++k) sums[r][k] = filled(0);
+    for (int k = 0; k < dim; ++k) {
+      sums[r][k] = filled(0);
+      prefetch(args.previous.row(node * size + (top + r) * dim + k) + column);
+    }
   for (int64_t edge = args.offsets[node]; edge < args.offsets[node + 1]; ++edge) {
     const double *q = args.links.row(edge), *values = args.x.row(int64_t{args.neighbors[edge]} * size) + column;
+    const double* later =
+        args.x.row(int64_t{args.neighbors[lesser(edge + 6, args.neighbors.rows - 1)]} * size) + column;
+    for (int i = 0; top == 0 && i < size; ++i) prefetch(later + i * stride);
     for (int j = 0; j < dim; ++j) {
       Lanes half[height] = {};  // entries of column j of Q^T S
       if (!matrices) half[0] = load_lanes(values + j * stride);

@@ -31,9 +31,9 @@ def test_living_times_equal_gudhis(device, kind, width, count, gamma):
 def test_a_ring_has_one_hole_and_a_disc_none():
     directions = torch.nn.functional.normalize(torch.randn(3, 5000, 2), dim=2)
     ring, other_ring, disc = directions * torch.cat([1 + 0.3 * torch.rand(2, 5000, 1), torch.rand(1, 5000, 1).sqrt()])
-    found = tg.geometry_score(ring, disc, num_landmarks=32, num_draws=40)
+    found = tg.geometry_score(ring, disc, num_draws=40)
     assert found.living_times.argmax(1).tolist() == [1, 0]
-    assert found.score > 1 > 0.05 > tg.geometry_score(ring, other_ring, num_landmarks=32, num_draws=40).score
+    assert found.score > 1 > 0.05 > tg.geometry_score(ring, other_ring, num_draws=40).score
 
 
 def test_collapsed_sets_have_no_holes():

@@ -22,8 +22,9 @@ _TILE_SOURCES = _PANEL = 32
 _RECORD_ENTRIES = 8
 _SLOTS = 16
 
-# float32 is enough for a source this many times farther from the centre than from its nearest neighbour.
-_FLOAT32_CONDITION = 256
+# float32 is enough for a source this many times farther from the centre than from its nearest neighbour. The
+# limit grows with the width, because ever more of the close calls are between two true Delaunay edges.
+_FLOAT32_CONDITION_PER_WIDTH, _FLOAT32_CONDITION = 64, 2048
 # In few dimensions, faces are few and nearly degenerate ones are common.
 _FLOAT64_UP_TO_WIDTH = 4
 
@@ -71,12 +72,19 @@ def cast_rays(
     """
     if not rays.count:
         return
-    reach = nearest[sources.ids] * (cloud.space.scale * _FLOAT32_CONDITION)
-    single = (reach >= sources.norms[: len(sources)].sqrt().clamp_min(2**-16)) & (
-        cloud.points.shape[1] > _FLOAT64_UP_TO_WIDTH
-    )
+    width = cloud.points.shape[1]
+    reach = nearest[sources.ids] * (cloud.space.scale * min(_FLOAT32_CONDITION_PER_WIDTH * width, _FLOAT32_CONDITION))
+    single = (reach >= sources.norms[: len(sources)].sqrt().clamp_min(2**-16)) & (width > _FLOAT64_UP_TO_WIDTH)
     wanted = wanted[sources.ids]
-    if team.size > 1:
+    # Dividing the lines leaves every process to weigh all the sources, and the reverse, to sort all the lines.
+    if team.size > 1 and int(wanted.sum()) * (width + 60) < len(rays.lines) * (width + 250) * max(
+        len(cloud) / 10_000, 1
+    ):
+        shares = rays.split(math.ceil(len(rays.lines) / team.size))
+        if team.rank >= len(shares):
+            return
+        rays = shares[team.rank]
+    elif team.size > 1:
         # Runs of neighbours, dealt in turn, keep the tiles compact and the shares even.
         wanted &= (wanted.cumsum(0) - 1) // (4 * _TILE_SOURCES) % team.size == team.rank
     with progress("Casting rays", int(wanted.sum()) * rays.count) as advance:
@@ -89,7 +97,8 @@ def cast_rays(
             for index, part in enumerate(rays.split(caster.num_lines)):
                 caster.aim(part.lines)
                 for block in blocks:
-                    if index == 0 or len(blocks) > 1:
+                    # A single block keeps its weights, once its near lists have found their length.
+                    if index < 3 or len(blocks) > 1:
                         caster.weigh(block)
                     hits = caster.cast()[: len(block)]
                     hits[:, 0, len(part.lines) :] = hits[:, 1, part.count // 2 :] = -1

@@ -45,7 +45,8 @@ def geometry_score(
         evaluation: ``[E, ...]``, likewise.
         num_landmarks: From 4 to 128.
         num_draws: How many draws to average.
-        gamma: That of `living_times`. By default ``5000 / (128 R)``, and at most 1/8.
+        gamma: That of `living_times`. By default ``sqrt(5000 / R) / 32``, and at most 1/8. The authors use 1/128
+            at 5,000 points, which is faster but finds holes in a disc.
         seed: Fixes the draws.
 
     >>> import torch, torchgeom_rep as tg
@@ -76,7 +77,7 @@ class GeometryScoreSettings:
 
     def analyze(self, reference: TensorLike, evaluation: TensorLike, team: Team = ALONE) -> GeometryScore:
         sets = as_sets(reference, evaluation, at_least=self.num_landmarks)
-        gamma = min(5000 / 128 / len(sets[0]), 1 / 8) if self.gamma is None else self.gamma
+        gamma = min((5000 / len(sets[0])) ** 0.5 / 32, 1 / 8) if self.gamma is None else self.gamma
         means = []
         for points in sets:
             generator = np.random.default_rng(seeded(self.seed).initial_seed())

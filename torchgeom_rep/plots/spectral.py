@@ -22,7 +22,7 @@ def plot_spectrum(eigenvalues: TensorLike, cut: int | None = None) -> Figure:
     axes.scatter(np.arange(1, len(values) + 1), values, color=[ORANGE] * cut + [BLUE] * (len(values) - cut), zorder=2)
     if 0 < cut < len(values):
         axes.axhspan(values[cut - 1], values[cut], color=GREY, alpha=0.2, linewidth=0, label=f"gap after {cut}")
-        axes.legend(frameon=False, loc="lower right")
+        axes.legend(frameon=False, loc="upper left")
     axes.set(xlabel="index", ylabel="eigenvalue", ylim=(min(0, values.min()), None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
