@@ -2,8 +2,9 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test lint bench format kernels
+.PHONY: demo test lint sanitize bench format kernels
 
 demo: .venv/has-examples kernels
 	$(BIN)/python examples/demo.py
@@ -17,6 +18,17 @@ lint: .venv/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The shim's fibers switch stacks behind AddressSanitizer's back, so only its heap is checked.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: .venv/has-test
+	mkdir -p build/sanitized
+	$(MAKE) -s -C csrc -j$(JOBS) cpu shim OUT=../build/sanitized BUILD=../build/sanitized \
+	  CXXFLAGS="-O1 -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" SHIM_FLAGS="--param asan-stack=0"
+	TORCHGEOM_REP_TEST_LIBRARIES=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(BIN)/pytest --capture=sys tests/graphs tests/metrics tests/losses \
+	  -k "not (keops or compile or authors or gathering or billion or many_points)" $(ARGS)
+
 bench: .venv/has-bench kernels
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -26,7 +38,7 @@ format: .venv/has-test
 
 # Installing builds them too. This catches later edits.
 kernels:
-	$(MAKE) -s -C csrc -j$(shell getconf _NPROCESSORS_ONLN)
+	$(MAKE) -s -C csrc -j$(JOBS)
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

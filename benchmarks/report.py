@@ -12,7 +12,8 @@ Hardware: {processor} ({cpu_isa}), {cpu_threads} threads, torch {torch}, Python 
 
 - Contenders take turns in one process. A time is the median after a first run, or that run if it took over 4 s.
 - Memory is the most that the first run added to the process. Python and torch take about 0.3 GB more.
-- Agreement is the share of the fastest peer's numbers that equal ours to 0.1% of the largest, or closer.
+- Agreement is the share of the fastest peer's numbers that equal ours to 0.1% of the largest, or closer. It
+  drops where a peer's float32 arithmetic fails: distances between copies, and angles near pi.
 - A measure's input is split in half to make the two sets. Neighbour searches have k = 16.
 - A yardstick is timed in the same run. **F** is the time `torch.mm` needs for N x N x 10,000 float32
   multiply-adds, which is brute-force ray casting at one operation per candidate.

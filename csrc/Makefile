@@ -2,7 +2,8 @@
 OUT ?= ../torchgeom_rep/native
 BUILD ?= ../build/objects
 NVCC ?= $(shell command -v nvcc || command -v $(CUDA_HOME)/bin/nvcc)
-CUDA_ARCHITECTURES ?= 75 80 86 90 100 120
+KNOWN_ARCHITECTURES := $(if $(NVCC),$(subst compute_,,$(shell $(NVCC) --list-gpu-arch)))
+CUDA_ARCHITECTURES ?= $(filter $(KNOWN_ARCHITECTURES),75 80 86 90 100 120)
 
 ifeq ($(shell uname -m),x86_64)
 INSTRUCTION_SETS ?= sse2 avx2 avx512 avx512_vnni
@@ -40,7 +41,7 @@ $2: $(3:%=$(BUILD)/$1/%.o)
 	$(CXX) -shared -fopenmp $(LDFLAGS) $$^ -o $$@
 endef
 $(foreach s,$(INSTRUCTION_SETS),$(eval $(call host_library,$s,$(OUT)/libtg_$s.so,$(CPU_SOURCES),-Icpu $(FLAGS_$s))))
-$(eval $(call host_library,shim,$(BUILD)/libtg_shim.so,$(CUDA_SOURCES),-Icuda -I$(SHIM) -U_FORTIFY_SOURCE))
+$(eval $(call host_library,shim,$(BUILD)/libtg_shim.so,$(CUDA_SOURCES),-Icuda -I$(SHIM) -U_FORTIFY_SOURCE $(SHIM_FLAGS)))
 
 $(BUILD)/cuda/%.o: %
 	@mkdir -p $(@D)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from torchgeom_rep.native import library
 
 ROOT = Path(__file__).parents[1]
 
+# `make sanitize` builds its own libraries.
+if PREBUILT := os.environ.get("TORCHGEOM_REP_TEST_LIBRARIES"):
+    library._FOLDER = ROOT / PREBUILT
+
 
 @pytest.fixture(autouse=True)
 def _seed():
@@ -18,8 +23,9 @@ def _seed():
 @pytest.fixture(scope="session")
 def shim_library():
     """The CUDA sources, compiled for the host."""
-    subprocess.run(["make", "-s", "-j2", "-C", ROOT / "csrc", "shim"], check=True)
-    return library.Library(ROOT / "build/objects/libtg_shim.so", is_cuda=True)
+    if not PREBUILT:
+        subprocess.run(["make", "-s", "-j2", "-C", ROOT / "csrc", "shim"], check=True)
+    return library.Library(ROOT / (PREBUILT or "build/objects") / "libtg_shim.so", is_cuda=True)
 
 
 def _select(request, monkeypatch):
