@@ -44,5 +44,5 @@ kernels:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: setup.cfg | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[$*]"
+	$(BIN)/pip install --quiet "$(TORCH)" --config-settings editable_mode=compat --editable ".[$*]"
 	touch $@

@@ -41,7 +41,7 @@ $2: $(3:%=$(BUILD)/$1/%.o)
 	$(CXX) -shared -fopenmp $(LDFLAGS) $$^ -o $$@
 endef
 $(foreach s,$(INSTRUCTION_SETS),$(eval $(call host_library,$s,$(OUT)/libtg_$s.so,$(CPU_SOURCES),-Icpu $(FLAGS_$s))))
-$(eval $(call host_library,shim,$(BUILD)/libtg_shim.so,$(CUDA_SOURCES),-Icuda -I$(SHIM) -U_FORTIFY_SOURCE $(SHIM_FLAGS)))
+$(eval $(call host_library,shim,$(BUILD)/libtg_shim.so,$(CUDA_SOURCES),-Icuda -I$(SHIM) -fcf-protection=none $(SHIM_FLAGS)))
 
 $(BUILD)/cuda/%.o: %
 	@mkdir -p $(@D)

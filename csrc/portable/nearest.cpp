@@ -146,8 +146,32 @@ struct NearestVisitor {
     if (size == k()) search.tighten(row, search.scaled(best.at(0).distance));
   }
 
+  // Counting how many come before each of a few candidates has no branch to mispredict, unlike a heap.
+  template <int room>
+  TG_DEVICE void rank_pending(int64_t row) const {
+    const int count = pending(row);
+    const Heap best = heap(row);
+    double lengths[room];
+    int64_t ids[room];
+    for (int i = 0; i < room; ++i) lengths[i] = INFINITY, ids[i] = 0;
+    for (int i = 0; i < count; ++i) {
+      const int64_t column = candidates.row(state(row))[i];
+      ids[i] = search.columns.ids[column];
+      lengths[i] = search.exact(row, column);
+    }
+    for (int slot = count; slot < k(); ++slot) best.put(slot, {INFINITY, -1});
+    for (int i = 0; i < count; ++i) {
+      int64_t rank = 0;
+#pragma omp simd reduction(+ : rank)
+      for (int j = 0; j < room; ++j)
+        rank += (lengths[j] < lengths[i]) | ((lengths[j] == lengths[i]) & (ids[j] < ids[i]));
+      if (rank < k()) best.put(rank, lengths[i] > max_distance ? Neighbor{INFINITY, -1} : Neighbor{lengths[i], ids[i]});
+    }
+  }
+
   TG_DEVICE void close(int64_t row) const {
     prune(row);
+    if (settled(row) == 0 && pending(row) <= 24) return rank_pending<24>(row);
     settle(row);
     heap(row).sort(settled(row));
     for (int slot = settled(row); slot < k(); ++slot) heap(row).put(slot, {INFINITY, -1});

@@ -2,7 +2,6 @@
 // This checks logic, launch limits and barrier use. It says nothing about speed or the memory model.
 #pragma once
 
-#include <setjmp.h>
 #include <ucontext.h>
 
 #include <atomic>
@@ -44,8 +43,23 @@ constexpr size_t kStackBytes = 1 << 17;
 
 enum class State { ready, at_warp_barrier, at_block_barrier, done };
 
+// The built-in jumps make no system call, unlike ucontext's, and sanitizers do not intercept them.
+using Place = void* [5];
+
+#define SHIM_SWITCHES __attribute__((noinline, no_sanitize("address")))
+
+SHIM_SWITCHES inline void jump(Place& to) { __builtin_longjmp(to, 1); }
+
+SHIM_SWITCHES inline void switch_stacks(Place& from, Place& to) {
+  if (!__builtin_setjmp(from)) jump(to);
+}
+
+SHIM_SWITCHES inline void start_stack(Place& from, ucontext_t& to) {
+  if (!__builtin_setjmp(from)) setcontext(&to);
+}
+
 struct Fiber {
-  jmp_buf resume;
+  Place resume;
   std::unique_ptr<char[]> stack;
   State state;
   uint64_t mailbox;
@@ -75,7 +89,7 @@ class Block {
   void wait(State state) {
     Fiber& fiber = *fibers_[threadIdx.x];
     fiber.state = state;
-    if (!_setjmp(fiber.resume)) _longjmp(scheduler_, 1);
+    switch_stacks(fiber.resume, scheduler_);
   }
 
   uint64_t& mailbox(unsigned lane) { return fibers_[threadIdx.x / kWarp * kWarp + lane]->mailbox; }
@@ -90,7 +104,6 @@ class Block {
     for (Block& block = current();; (*block.kernel_)()) block.wait(State::done);
   }
 
-  // ucontext only sets up the stack: its own switches make a system call each.
   void add_fiber() {
     threadIdx.x = static_cast<unsigned>(fibers_.size());
     fibers_.push_back(std::make_unique<Fiber>());
@@ -101,13 +114,13 @@ class Block {
     start.uc_stack.ss_sp = fibers_.back()->stack.get();
     start.uc_stack.ss_size = kStackBytes;
     makecontext(&start, fiber_main, 0);
-    if (!_setjmp(scheduler_)) setcontext(&start);
+    start_stack(scheduler_, start);
   }
 
   void enter(unsigned thread) {
     if (fibers_[thread]->state != State::ready) return;
     threadIdx.x = thread;
-    if (!_setjmp(scheduler_)) _longjmp(fibers_[threadIdx.x]->resume, 1);
+    switch_stacks(scheduler_, fibers_[thread]->resume);
   }
 
   bool all(unsigned first, unsigned count, State state) const {
@@ -124,7 +137,7 @@ class Block {
 
   std::vector<std::unique_ptr<Fiber>> fibers_;
   const std::function<void()>* kernel_;
-  jmp_buf scheduler_;
+  Place scheduler_;
 };
 
 }  // namespace shim

@@ -29,8 +29,9 @@ class Frame:
     @staticmethod
     def around(points: Tensor, space: Space) -> "Frame":
         count, width = points.shape
-        # A median, so that one far outlier does not cost every other point its precision.
-        center = _sample(points, 15).median(0).values.double()
+        # A median, so that one far outlier does not cost every other point its precision. On a GPU,
+        # `median` itself is refused when deterministic algorithms are asked for.
+        center = _sample(points, 15).sort(0).values[min(count, 15) // 2].double()
         if width <= _OWN_AXES_UP_TO or count < _FEW_POINTS:
             return Frame(space, center, None, min(width, _OWN_AXES_UP_TO))
         num_axes = min(width, _MOST_AXES)

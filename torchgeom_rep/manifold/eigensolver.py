@@ -66,7 +66,9 @@ def solve(
     known: Tensor | None = None,
 ) -> Eigenpairs:
     """With ``known``, an ``[N, 1]`` unit eigenvector of eigenvalue 0, the lowest of the others."""
-    available, top = operator.size - (known is not None), operator.upper_bound * (1 + 1e-9)
+    # Rounding the bound up hides the order in which a GPU summed it, so that a seed fixes every bit.
+    fraction, exponent = math.frexp(operator.upper_bound)
+    available, top = operator.size - (known is not None), math.ldexp(math.ceil(1024.1 * fraction), exponent - 10)
     # Columns beyond those wanted open the gap that the filter needs.
     width = min(math.ceil((1.3 * count + 3) / COLUMN_MULTIPLE) * COLUMN_MULTIPLE, available)
     width = available if available <= max(2 * width, 128) else width
