@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test lint sanitize bench format kernels
+.PHONY: demo test lint sanitize bench wheel format kernels
 
 demo: .venv/has-examples kernels
 	$(BIN)/python examples/demo.py
@@ -31,6 +31,12 @@ sanitize: .venv/has-test
 
 bench: .venv/has-bench kernels
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# PyPI supplies the CUDA compiler, so this needs no toolkit.
+wheel:
+	$(PYTHON) -m venv build/packaging
+	build/packaging/bin/pip install --quiet build "cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==13.0.*"
+	NVCC=$$(echo $(CURDIR)/build/packaging/lib/*/site-packages/nvidia/cu13/bin/nvcc) build/packaging/bin/python -m build
 
 format: .venv/has-test
 	$(BIN)/ruff format .

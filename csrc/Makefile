@@ -47,6 +47,6 @@ $(BUILD)/cuda/%.o: %
 	@mkdir -p $(@D)
 	$(NVCC) $(DEVICE_FLAGS) -Icuda -MMD -MP -x cu -c $< -o $@
 $(OUT)/libtg_cuda.so: $(CUDA_SOURCES:%=$(BUILD)/cuda/%.o)
-	$(NVCC) -shared -cudart static -Xlinker --exclude-libs,ALL $^ -o $@
+	$(NVCC) -shared -cudart static -L$(dir $(NVCC))../lib -Xlinker --exclude-libs,ALL $^ -o $@
 
 -include $(wildcard $(BUILD)/*/*/*.d)

@@ -13,7 +13,7 @@ import torchgeom_rep as tg
 
 def validate(lightning, callback, loaders=None, step=both_views):
     trainer = training.trainer(lightning, callback)
-    trainer.validate(training.module(lightning, step), loaders or loader(), verbose=False)
+    trainer.validate(training.module(lightning, step), loader() if loaders is None else loaders, verbose=False)
     return trainer
 
 
@@ -69,6 +69,12 @@ def test_several_loaders_have_their_own_keys(lightning):
     assert_logged(logged(trainer, "geomca/b/", "/dataloader_idx_0"), tg.geomca(*views()))
     assert_logged(logged(trainer, "geomca/b/", "/dataloader_idx_1"), tg.geomca(*views(70, 5)))
     assert not logged(trainer, "geomca/b/", "/dataloader_idx_2")
+
+
+def test_a_combined_loader(lightning):
+    loaders = lightning.utilities.CombinedLoader([loader(), loader(70, 5)], "sequential")
+    trainer = validate(lightning, tg.GeomCACallback("a", "b"), loaders)
+    assert_logged(logged(trainer, "geomca/b/", "/dataloader_idx_1"), tg.geomca(*views(70, 5)))
 
 
 def test_a_reused_buffer_is_copied_capped_and_freed(lightning):

@@ -161,7 +161,8 @@ class MeasureCallback(Callback):
                 for key in [key for key in trainer.callback_metrics if self._logs(key)]:
                     del trainer.callback_metrics[key]
                 return
-        loaders = CombinedLoader(trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders).flattened
+        given: Any = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+        loaders = (given if hasattr(given, "flattened") else CombinedLoader(given)).flattened
         if isinstance(self.reference_loader, int) and not (0 <= self.reference_loader < len(loaders) > 1):
             raise ValueError(
                 f"reference_loader must be the index of one of several loaders, "
@@ -275,19 +276,16 @@ class MeasureCallback(Callback):
 
     def _score(self, trainer: "Trainer", comparison: Comparison, team: Team) -> dict[str, float]:
         entry, suffix, reference, evaluation, paired = comparison
-        worst = (
-            self.measure.worst | {"effective_rank": 0.0, "valid": 0.0} | ({"partner_retrieval": 0.0} if paired else {})
-        )
+        extras = ["effective_rank", "valid", *["partner_retrieval"] * paired]
+        worst = self.measure.worst | dict.fromkeys(extras, 0.0)
         if reference is None:  # the first evaluation has no previous one
             return worst
         try:
             if not (reference.rows and evaluation.rows):
                 raise ValueError("no rows arrived")
             device = evaluation.rows[0].device
-            sets, ids = (
-                (reference.rows[0].to(device), evaluation.rows[0]),
-                Samples(reference.ids[0].to(device), evaluation.ids[0]),
-            )
+            sets = reference.rows[0].to(device), evaluation.rows[0]
+            ids = Samples(reference.ids[0].to(device), evaluation.ids[0])
             result = self.measure.analyze(*sets, team)
             found = result.scores() | {"effective_rank": effective_rank(sets[1]), "valid": 1.0}
             if paired and torch.equal(*ids):
