@@ -11,6 +11,8 @@ Hardware: {processor} ({cpu_isa}), {cpu_threads} threads, torch {torch}, Python 
 ## Method
 
 - Contenders take turns in one process. A time is the median after a first run, or that run if it took over 4 s.
+- faiss's own OpenBLAS falls back to slow code on processors newer than itself. Set `OPENBLAS_CORETYPE` to the best
+  that yours runs. The rows with faiss as a peer had `SkylakeX`.
 - Memory is the most that the first run added to the process. Python and torch take about 0.3 GB more.
 - Agreement is the share of the fastest peer's numbers that equal ours to 0.1% of the largest, or closer. It
   drops where a peer's float32 arithmetic fails: distances between copies, and angles near pi.

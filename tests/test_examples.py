@@ -15,7 +15,7 @@ EXAMPLES = {
     "aet": ("--steps 2 pictures", "AET v2"),
     "box_stacking": ("--steps 300 --queries 20", "with the action loss"),
     "compare_measures": ("--draws 1", "ball coverage"),
-    "demo": ("--epochs 1", "label         100.0%"),
+    "demo": ("--epochs 1", "top + bottom"),
     "dropped_classes": ("--samples 200", "GeomCA quality"),
     "eigenmaps": ("--images 1500", "minimally redundant"),
     "geomancer": ("--points 2000", "dimensions [2, 2]"),

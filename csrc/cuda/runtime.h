@@ -44,7 +44,7 @@ TG_DEVICE int64_t global_thread() { return static_cast<int64_t>(blockIdx.x) * bl
 constexpr int kLoopThreads = 128;
 
 template <class Body>
-__global__ void __launch_bounds__(kLoopThreads) loop_kernel(int64_t count, Body body) {
+__global__ void __launch_bounds__(kLoopThreads, 2) loop_kernel(int64_t count, Body body) {
   if (global_thread() < count) body(global_thread());
 }
 
