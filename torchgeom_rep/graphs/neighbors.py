@@ -164,8 +164,8 @@ class MetricSearch:
     """Neighbours among the first of ``sets`` for the last, under a metric that the kernels have."""
 
     def __init__(self, metric: str, sets: list[Tensor], tags: list[Tensor] | None) -> None:
-        self.points, self.queries, self.cosine = sets[0], sets[-1], metric == "cosine"
-        self.space, prepared = Space.of(*sets, cosine=self.cosine)
+        self.points, self.queries = sets[0], sets[-1]
+        self.space, prepared = Space.of(*sets, cosine=metric == "cosine")
         columns = Cloud.of(prepared[0], self.space, tags[0] if tags else None)
         rows = columns if len(sets) == 1 else Cloud.of(prepared[1], columns.frame, tags[1] if tags else None)
         self.search = Search(rows, columns, Tags.EQUAL if tags else Tags.ANY)
@@ -180,4 +180,4 @@ class MetricSearch:
 
     def lengths(self, known: Tensor, neighbors: Tensor, centers: Tensor) -> Tensor:
         """The known distances, on the user's device and with gradients."""
-        return with_gradient(known, self.points, neighbors, self.queries, centers, self.cosine)
+        return with_gradient(known, self.points, neighbors, self.queries, centers, self.space.cosine)

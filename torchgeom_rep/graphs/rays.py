@@ -76,17 +76,18 @@ def cast_rays(
     reach = nearest[sources.ids] * (cloud.space.scale * min(_FLOAT32_CONDITION_PER_WIDTH * width, _FLOAT32_CONDITION))
     single = (reach >= sources.norms[: len(sources)].sqrt().clamp_min(2**-16)) & (width > _FLOAT64_UP_TO_WIDTH)
     wanted = wanted[sources.ids]
-    # Dividing the lines leaves every process to weigh all the sources, and the reverse, to sort all the lines.
-    if team.size > 1 and int(wanted.sum()) * (width + 60) < len(rays.lines) * (width + 250) * max(
-        len(cloud) / 10_000, 1
-    ):
-        shares = rays.split(math.ceil(len(rays.lines) / team.size))
-        if team.rank >= len(shares):
-            return
-        rays = shares[team.rank]
-    elif team.size > 1:
-        # Runs of neighbours, dealt in turn, keep the tiles compact and the shares even.
-        wanted &= (wanted.cumsum(0) - 1) // (4 * _TILE_SOURCES) % team.size == team.rank
+    if team.size > 1:
+        # Dividing the lines leaves every process to weigh all the sources, and the reverse, to sort all the lines.
+        weighing_cost = int(wanted.sum()) * (width + 60)
+        sorting_cost = len(rays.lines) * (width + 250) * max(len(cloud) / 10_000, 1)
+        if weighing_cost < sorting_cost:
+            shares = rays.split(math.ceil(len(rays.lines) / team.size))
+            if team.rank >= len(shares):
+                return
+            rays = shares[team.rank]
+        else:
+            # Runs of neighbours, dealt in turn, keep the tiles compact and the shares even.
+            wanted &= (wanted.cumsum(0) - 1) // (4 * _TILE_SOURCES) % team.size == team.rank
     with progress("Casting rays", int(wanted.sum()) * rays.count) as advance:
         for dtype, chosen in ((torch.float32, wanted & single), (torch.float64, wanted & ~single)):
             positions = chosen.nonzero()[:, 0]
@@ -156,7 +157,7 @@ class _Caster:
         table_bytes = min(max(6.5e8, 20_000 * count), 2e9)
         block_bytes = 2**31 if self.points.is_cuda else 2**28
         if num_sources * size * (padded + 2 * capacity) < block_bytes / 2:
-            # The sources are weighed only once, so many small passes cost nothing more.
+            # One block holds the sources and keeps its weights, so many small passes cost little more.
             table_bytes = min(table_bytes, max(block_bytes / 4, 512 * line_bytes))
         self.num_lines = _even_part(num_lines, min(int(table_bytes / line_bytes), 8192), _PANEL)
         source_bytes = size * (padded + 2 * capacity + 6 * self.num_lines)

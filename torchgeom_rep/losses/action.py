@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchgeom_rep.inputs import as_integer, as_number, check_choice
-from torchgeom_rep.losses.aetv2 import REDUCTIONS, reduce
+from torchgeom_rep.losses.reduction import REDUCTIONS, reduce
 
 
 class ActionLoss(nn.Module):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchgeom_rep.inputs import as_number, check_choice
+from torchgeom_rep.losses.reduction import REDUCTIONS, reduce
 from torchgeom_rep.losses.rotations import (
     as_matrices,
     cofactors,
@@ -16,8 +17,6 @@ from torchgeom_rep.losses.rotations import (
     rotation_angle,
 )
 from torchgeom_rep.native import library, ops
-
-REDUCTIONS = ("mean", "sum", "none")
 
 _SINGULAR = 1e-6  # a smaller normalised determinant is taken as this
 _DAMP_BELOW = 0.003
@@ -114,11 +113,6 @@ class AETv2Loss(nn.Module):
 
     def extra_repr(self) -> str:
         return f"residual_weight={self.residual_weight}, reduction={self.reduction!r}, damp_below={self.damp_below}"
-
-
-def reduce(losses: Tensor, reduction: str) -> Tensor:
-    check_choice(reduction, "reduction", REDUCTIONS)
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
 def _each_term(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchgeom_rep.native import ops
-from torchgeom_rep.team import Team
+from torchgeom_rep.team import ALONE, Team
 
 _LANES = 32
 _CPU_TILE, _DEVICE_TILE = 2**21, 2**25  # scores held at once by the torch path
@@ -63,7 +63,7 @@ def _from_everyone(values: Tensor, length: int, team: Team) -> Tensor:
 
 
 def _first_row(columns: Tensor, gather: bool) -> int:
-    team = Team.of_world(columns.device) if gather else Team()
+    team = Team.of_world(columns.device) if gather else ALONE
     return team.rank * columns.shape[1] // team.size
 
 

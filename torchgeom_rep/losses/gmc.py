@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from torchgeom_rep.inputs import as_number, check_choice
 from torchgeom_rep.losses.contrast import log_sums
-from torchgeom_rep.team import Team
+from torchgeom_rep.team import ALONE, Team
 
 NEGATIVES = ("pairs", "joint")
 _LOWEST_LEARNED_TEMPERATURE = 0.01
@@ -117,7 +117,7 @@ def _gmc(
     scale = temperature.to(dtype).reshape(()) if isinstance(temperature, Tensor) else temperature
     joint, modalities = (stacked * ((squares + (squares == 0)) * scale).rsqrt()).split([1, len(stacked) - 1])
 
-    team = Team.of_world(stacked.device) if gather else Team()
+    team = Team.of_world(stacked.device) if gather else ALONE
     copies = 2 if pairs else 1
     pools = joint if valid is None else joint * valid[..., None]
     if pairs:

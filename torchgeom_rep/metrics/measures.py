@@ -35,4 +35,5 @@ MEASURES: dict[str, Callable[..., Measure]] = {
 
 def measure_named(name: str, seed: int = 0, **options: Any) -> Measure:
     check_choice(name, "measure", tuple(MEASURES))
-    return MEASURES[name](**options) if name == "prdc" else MEASURES[name](seed=seed, **options)
+    settings = MEASURES[name]
+    return settings(seed=seed, **options) if hasattr(settings, "seed") else settings(**options)
